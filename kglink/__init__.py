@@ -1,0 +1,1 @@
+"""Link prediction in typed knowledge graphs, on any number of processes."""

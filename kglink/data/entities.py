@@ -1,0 +1,75 @@
+"""The entities of one type: their ids, names and columns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from kglink.errors import InputError, suggest
+
+
+@dataclass(frozen=True)
+class Entities:
+    """Consecutive entities of one type, from number `start` on. An entity's number is its global id.
+
+    `table` is memory-mapped where it comes from a store. `degree` counts each entity's training triples.
+    """
+
+    type: str
+    table: pa.Table
+    id_column: str
+    degree: np.ndarray
+    name_column: str | None = None
+    source: str = ""
+    start: int = 0
+
+    def __len__(self) -> int:
+        return self.table.num_rows
+
+    @property
+    def index(self) -> np.ndarray:
+        """The entities' numbers [n]."""
+        return np.arange(self.start, self.start + len(self))
+
+    @property
+    def ids(self) -> pa.ChunkedArray:
+        return self.table[self.id_column]
+
+    @property
+    def columns(self) -> list[str]:
+        """What an encoder reads by default: every column but the id, or the id where there is no other."""
+        return [name for name in self.table.column_names if name != self.id_column] or [self.id_column]
+
+    def slice(self, start: int, length: int) -> "Entities":
+        table, degree = self.table.slice(start, length), self.degree[start : start + length]
+        return replace(self, table=table, degree=degree, start=self.start + start)
+
+    def column(self, name: str) -> pa.ChunkedArray:
+        """The column of that name, in any letter case. Cells of a text file are strings."""
+        names = self.table.column_names
+        for found in [name] if name in names else [n for n in names if n.casefold() == name.casefold()]:
+            return self.table[found]
+        where = self.source or f"entities.{self.type}"
+        raise InputError(f"{where}: no column {name!r}. {suggest(name, names)}")
+
+    def texts(self, columns: Sequence[str], separator: str = " ") -> list[str]:
+        """Each entity's cells in `columns`, joined; blank cells are left out."""
+        cells = [map(_text, self.column(name).to_pylist()) for name in columns]
+        return [separator.join(filter(None, row)) for row in zip(*cells, strict=True)]
+
+    def where(self, row: int) -> str:
+        """The place of the entity in `row`, to lead an error message."""
+        return f"{self.source or f'entities.{self.type}'}, id {self.ids[row].as_py()!r}"
+
+    def find(self, ids: pa.Array | pa.ChunkedArray) -> np.ndarray:
+        """String ids [m] -> their entities' numbers [m], -1 where there is none."""
+        rows = pc.index_in(ids, value_set=self.ids).fill_null(-1).to_numpy().astype(np.int64)
+        return np.where(rows < 0, -1, rows + self.start)
+
+
+def _text(cell: object) -> str:
+    if isinstance(cell, list):
+        return ", ".join(map(_text, cell))
+    return "" if cell is None else str(cell)

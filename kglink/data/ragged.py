@@ -1,0 +1,42 @@
+"""Rows of unequal length, such as token ids, in two flat arrays."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import chain
+
+import numpy as np
+
+
+def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """The concatenation of `arange(start, start + length)` for each start and length."""
+    ends = np.cumsum(lengths)
+    return np.repeat(starts - (ends - lengths), lengths) + np.arange(ends[-1] if len(ends) else 0)
+
+
+@dataclass(frozen=True)
+class Ragged:
+    """Row `i` is `values[offsets[i]:offsets[i + 1]]`. A batch gets its rows padded, beside a mask."""
+
+    values: np.ndarray
+    offsets: np.ndarray
+
+    @classmethod
+    def from_lists(cls, rows: Sequence[Sequence[float]], dtype: type = np.int32) -> "Ragged":
+        offsets = np.concatenate([[0], np.cumsum([len(row) for row in rows])]).astype(np.int64)
+        return cls(np.fromiter(chain.from_iterable(rows), dtype, int(offsets[-1])), offsets)
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    @property
+    def lengths(self) -> np.ndarray:
+        return np.diff(self.offsets)
+
+    def padded(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """rows [n] -> values [n, longest] padded with 0, and a mask [n, longest] that is true on values."""
+        starts = self.offsets[rows]
+        lengths = self.offsets[rows + 1] - starts
+        mask = np.arange(lengths.max(initial=1)) < lengths[:, None]
+        values = np.zeros(mask.shape, self.values.dtype)
+        values[mask] = self.values[ranges(starts, lengths)]
+        return values, mask

@@ -1,0 +1,1 @@
+"""Using a model: the catalogue pass, ranking, metrics and predictions."""

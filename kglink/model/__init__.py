@@ -1,0 +1,1 @@
+"""Encoders, decoders, scorers and the model that routes them."""

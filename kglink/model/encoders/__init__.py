@@ -1,0 +1,1 @@
+"""Encoders turn what is known of an entity into a vector."""

@@ -1,0 +1,57 @@
+"""What a graph is made of: entity types, and pairs of types with their relations."""
+
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
+
+Side = Literal["head", "tail"]
+Split = Literal["train", "valid", "test"]
+SPLITS: tuple[Split, ...] = ("train", "valid", "test")
+
+# For the side that a query asks for: the column of a triple that it gives, and the column that answers it.
+GIVEN: dict[Side, int] = {"tail": 0, "head": 2}
+ANSWER: dict[Side, int] = {"tail": 2, "head": 0}
+
+
+@dataclass(frozen=True)
+class Pair:
+    """The triples from one entity type to another. A relation's number is its place in `relations`."""
+
+    name: str
+    head: str
+    tail: str
+    relations: tuple[str, ...]
+    symmetric: tuple[str, ...] = ()
+    predict: Literal["head", "tail", "both"] = "both"
+    weight: float = 1.0
+
+    @property
+    def sides(self) -> tuple[Side, ...]:
+        """The sides that are trained and evaluated."""
+        return ("tail", "head") if self.predict == "both" else (self.predict,)
+
+    def given_type(self, side: Side) -> str:
+        """The type of the entity in a query that asks for `side`."""
+        return self.head if side == "tail" else self.tail
+
+    def answer_type(self, side: Side) -> str:
+        """The type of the candidates of a query that asks for `side`."""
+        return self.tail if side == "tail" else self.head
+
+
+@dataclass(frozen=True)
+class Schema:
+    """The number of entities of each type, and the pairs. Their order is the same on every process."""
+
+    entities: dict[str, int]
+    pairs: dict[str, Pair]
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_dict(cls, values: dict[str, Any]) -> "Schema":
+        pairs = {
+            name: Pair(**pair | {"relations": tuple(pair["relations"]), "symmetric": tuple(pair["symmetric"])})
+            for name, pair in values["pairs"].items()
+        }
+        return cls(dict(values["entities"]), pairs)

@@ -1,0 +1,139 @@
+"""Reading a whole column of features, a slice at a time, and guessing how it is written."""
+
+import math
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, TypeVar
+
+from kglink.data import cells
+from kglink.data.cells import DecimalMark
+from kglink.data.entities import Entities
+from kglink.errors import InputError
+
+Kind = Literal["number", "category", "multi", "vector"]
+T = TypeVar("T")
+
+SLICE = 2048  # entities whose cells are Python objects at one time
+SAMPLE = 1000  # cells that a guess looks at; every cell is then checked against it
+SEPARATORS = ("|", ";", ",")
+
+
+@dataclass(frozen=True)
+class FeatureColumn:
+    """The column `name` of one or more entity tables."""
+
+    name: str
+    tables: Sequence[Entities]
+
+    def __len__(self) -> int:
+        return sum(map(len, self.tables))
+
+    def slices(self) -> Iterator[Entities]:
+        for table in self.tables:
+            for start in range(0, len(table), SLICE):
+                yield table.slice(start, SLICE)
+
+    def read(self, parse: Callable[[Any], T], advice: str = "") -> Iterator[T]:
+        """`parse(cell)` of each entity. Its `ValueError` becomes an `InputError` that ends in `advice`."""
+        for part in self.slices():
+            for row, cell in enumerate(part.column(self.name).to_pylist()):
+                try:
+                    yield parse(cell)
+                except ValueError as error:
+                    raise self._error(part, row, f"{error}. {advice}") from None
+
+    def guess_kind(self) -> Kind:
+        """The kind that most cells have. Reading the column as that kind then reports the others."""
+        sample = self._sample()
+        if _most(sample, cells.readings):
+            # A leading zero marks a code, such as a postal one, whose size means nothing.
+            is_code = any(isinstance(cell, str) and re.fullmatch(r"0\d+", cell.strip()) for cell in sample)
+            return "category" if is_code else "number"
+        if _are_vectors(sample):
+            return "vector"
+        return "multi" if _are_lists(sample) else "category"
+
+    def guess_separator(self) -> str:
+        return _separator(self._sample())
+
+    def guess_decimal(self) -> DecimalMark:
+        """The mark that the first telling cell has: "1,5" and "1,234.5" tell, "1,234" does not."""
+        doubt: tuple[Entities, int, str] | None = None
+        has_plain_numbers = False
+        for part in self.slices():
+            for row, cell in enumerate(part.column(self.name).to_pylist()):
+                if not isinstance(cell, str) or cells.is_missing(cell):
+                    continue
+                if "." not in cell and "," not in cell:
+                    has_plain_numbers = True
+                    continue
+                found = cells.readings(cell)
+                if len(found) == 1:
+                    return next(iter(found))
+                if len(set(found.values())) == 2 and (doubt is None or "," in cell):
+                    doubt = part, row, cell
+        if doubt is None:
+            return "."
+        part, row, cell = doubt
+        # Dollars and pounds are written with a point, and so is a column printed to three places throughout.
+        if re.match(r"\s*[-(]?[$£]", cell) or ("." in cell and not has_plain_numbers):
+            return "."
+        either = " or ".join(f"{value:g}" for value in cells.readings(cell).values())
+        advice = 'Set `decimal: "."` or `decimal: ","` on the features encoder.'
+        raise self._error(part, row, f"may be {either}, and no other cell tells which. {advice}")
+
+    def _sample(self) -> list[Any]:
+        """About `SAMPLE` cells that hold a value, from all over the column."""
+        quota = math.ceil(SAMPLE * SLICE / max(len(self), SLICE))
+        sample: list[Any] = []
+        for part in self.slices():
+            column = part.column(self.name).drop_null()
+            present = [cell for cell in column.to_pylist() if not cells.is_missing(cell)]
+            sample += present[:: max(1, len(present) // quota)]
+        return sample
+
+    def _error(self, part: Entities, row: int, problem: str) -> InputError:
+        cell = repr(part.column(self.name)[row].as_py())
+        shown = cell if len(cell) <= 60 else cell[:57] + "..."
+        return InputError(f"{part.where(row)}, column {self.name!r}: {shown} {problem}".rstrip())
+
+
+def _most(sample: list[Any], test: Callable[[Any], Any]) -> bool:
+    values = [cell for cell in sample if not isinstance(cell, bool)]  # as text, true and false are labels
+    return bool(values) and 2 * sum(bool(test(cell)) for cell in values) >= len(sample)
+
+
+def _are_vectors(sample: list[Any]) -> bool:
+    vectors = []
+    for cell in sample:
+        try:
+            vectors.append(cells.vector(cell))
+        except ValueError:
+            continue
+    if 2 * len(vectors) <= len(sample):
+        return False
+    # Whole numbers are labels, such as ids, where their lists differ in length or are written "3|17".
+    if any((vector % 1).any() for vector in vectors):
+        return True
+    return len(set(map(len, vectors))) == 1 and not any("|" in cell for cell in _texts(sample))
+
+
+def _are_lists(sample: list[Any]) -> bool:
+    if _most(sample, cells.as_list):
+        return True
+    separator, texts = _separator(sample), set(_texts(sample))
+    if not any(separator in text for text in texts):
+        return False
+    # A comma also stands in "Paris, France". It separates labels only if the parts recur between cells.
+    parts = {part.strip() for text in texts for part in text.split(separator)}
+    return separator == "|" or len(parts) <= len(texts)
+
+
+def _separator(sample: list[Any]) -> str:
+    texts = _texts(sample)
+    return next((mark for mark in SEPARATORS if any(mark in text for text in texts)), SEPARATORS[0])
+
+
+def _texts(sample: list[Any]) -> list[str]:
+    return [cell for cell in sample if isinstance(cell, str) and cells.as_list(cell) is None]

@@ -1,0 +1,69 @@
+"""How a table was saved, where the user says so."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from pydantic import NonNegativeInt, field_validator
+
+from kglink.settings import Settings
+
+FileType = Literal["delimited", "jsonl", "parquet", "xlsx", "ntriples"]
+Kind = Literal["triples", "entities"]
+
+DELIMITERS = {"tab": "\t", "comma": ",", "semicolon": ";", "pipe": "|", "space": " "}
+
+
+class TableFormat(Settings):
+    """Whatever is left unset is detected.
+
+    `header` is whether the first row names the columns, or else their names. `quoting` is whether double
+    quotes enclose cells. `sheet` is a name, or a number from 1. `skip` is the number of lines above the table.
+    """
+
+    type: FileType | None = None
+    delimiter: str | None = None
+    header: bool | list[str] | None = None
+    encoding: str | None = None
+    quoting: bool | None = None
+    sheet: str | None = None
+    skip: NonNegativeInt | None = None
+
+    @field_validator("type", mode="before")
+    @classmethod
+    def _accept_suffixes(cls, value: object) -> object:
+        return "delimited" if value in ("csv", "tsv") else value
+
+    @field_validator("delimiter")
+    @classmethod
+    def _check_delimiter(cls, value: str | None) -> str | None:
+        if value is None:
+            return None
+        value = "\t" if value == r"\t" else DELIMITERS.get(value, value)
+        if len(value) != 1 or value in '"\r\n\0':
+            raise ValueError(f"give one character other than a quote, or one of {', '.join(DELIMITERS)}")
+        return value
+
+    @field_validator("encoding")
+    @classmethod
+    def _check_encoding(cls, value: str | None) -> str | None:
+        try:
+            if value is not None:
+                "a".encode(value)
+        except (LookupError, ValueError):
+            raise ValueError(f"unknown encoding {value!r}; try utf-8, utf-16 or cp1252") from None
+        return value
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the caller knows about a table before it is opened."""
+
+    format: TableFormat
+    expect: tuple[str, ...] = ()
+    kind: Kind = "triples"
+    key: str = ""
+
+    def setting(self, name: str, value: object = None) -> str:
+        """A setting of the format, as a message shows it."""
+        dotted = ".".join(filter(None, [self.key, "format", name]))
+        return f"`{dotted}`" if value is None else f"`{dotted}: {value}`"

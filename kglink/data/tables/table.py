@@ -1,0 +1,103 @@
+"""An open table, and the batches of rows that it gives."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import pyarrow as pa
+
+from kglink.data.tables.format import Request
+from kglink.errors import InputError, suggest
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Rows of one file. `lines [n]` has the line, from 1, on which each starts; without lines, its row."""
+
+    table: pa.Table
+    lines: np.ndarray
+    source: str = ""
+    unit: str = "line"
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def where(self, row: int) -> str:
+        """The place of a row, to lead an error message."""
+        return f"{self.source}, {self.unit} {self.lines[row]}"
+
+    def filter(self, keep: np.ndarray) -> "Rows":
+        """The rows where `keep [n]` is true."""
+        return self if keep.all() else replace(self, table=self.table.filter(keep), lines=self.lines[keep])
+
+
+@dataclass
+class Part:
+    """One file of a table. `read` streams the named columns, and may add to `notes` as it ends."""
+
+    name: str
+    columns: list[str]
+    read: Callable[[list[str]], Iterator[Rows]]
+    has_header: bool = True
+    notes: list[str] = field(default_factory=list)
+
+
+class Table:
+    """Rows under named columns, from one file or several. A table without a header has "1", "2" and so on."""
+
+    def __init__(self, name: str, parts: Sequence[Part], request: Request) -> None:
+        self.name = name
+        self.request = request
+        self.columns = parts[0].columns
+        self.has_header = parts[0].has_header
+        self._parts = [(part, _align(part, parts[0], request)) for part in parts]
+
+    @property
+    def notes(self) -> list[str]:
+        """What was skipped or decided. Some of it is known only once the rows have been read."""
+        return list(dict.fromkeys(note for part, _ in self._parts for note in part.notes))
+
+    def column(self, name: str | int) -> str:
+        """The real name of a column that is given in any letter case, or by its number from 1."""
+        name = str(name)
+        numbered = dict(zip(positions(len(self.columns)), self.columns, strict=True))
+        found = _find(name, self.columns) or numbered.get(name)
+        if found is not None:
+            return found
+        hint = suggest(name, self.columns)
+        if not self.has_header:
+            hint += f" It has no header; {self.request.setting('header')} can name its columns."
+        raise InputError(f"{self.name}: no column {name!r}. {hint}")
+
+    def batches(self, columns: Sequence[str] | None = None) -> Iterator[Rows]:
+        """Stream the rows, with all columns or the given ones under their real names. No batch is empty."""
+        wanted = list(dict.fromkeys(map(self.column, columns))) if columns else self.columns
+        for part, own_names in self._parts:
+            for rows in part.read([own_names[name] for name in wanted]):
+                if len(rows):
+                    yield replace(rows, table=rows.table.rename_columns(wanted))
+
+
+def positions(width: int) -> list[str]:
+    """The names of the columns of a table that has no header."""
+    return [str(number) for number in range(1, width + 1)]
+
+
+def _find(name: str, columns: list[str]) -> str | None:
+    if name in columns:
+        return name
+    alike = [column for column in columns if column.strip().casefold() == name.strip().casefold()]
+    return alike[0] if len(alike) == 1 else None
+
+
+def _align(part: Part, first: Part, request: Request) -> dict[str, str]:
+    """For each column of the first file, its name in `part`."""
+    if part.columns == first.columns:
+        return {name: name for name in first.columns}
+    names = {name: found for name in first.columns if (found := _find(name, part.columns))}
+    if len(names) < len(first.columns) or sorted(names.values()) != sorted(part.columns):
+        hint = "" if part.has_header == first.has_header else f" See {request.setting('header')}."
+        raise InputError(
+            f"{part.name}: its columns {part.columns} differ from those of {first.name}, {first.columns}.{hint}"
+        )
+    return names

@@ -1,0 +1,104 @@
+"""What a dashboard shows: curves, tables and a histogram. wandb and `report.html` both draw these."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+SPLITS = ("valid", "test")
+GROUPS = ("side", "pair", "seen", "relation")
+WORST_COLUMNS = ("rank", "pair", "side", "head", "relation", "tail")
+SPEED = ("triples_per_second", "entities_per_triple", "padding")
+COUNTS = ("queries", "sampled_from")
+
+
+class Point(NamedTuple):
+    """One value at one step. wandb knows it as `key`; the report draws it as a `line` of a `chart`."""
+
+    key: str
+    section: str
+    chart: str
+    line: str
+    value: float
+
+
+class Table(NamedTuple):
+    columns: list[str]
+    rows: list[list[Any]]
+
+
+def points(record: Mapping[str, Any]) -> Iterator[Point]:
+    """The values in a line of `history.jsonl`."""
+    for name, value in _numbers(record).items():
+        if name in SPEED:
+            yield Point(f"speed/{name}", "Speed", name, "", value)
+        elif name != "step":
+            yield Point(f"train/{name}", "Training", name, "", value)
+    for chart in ("loss_by_pair", "loss_by_side", "loss_by_relation"):
+        for name, value in _numbers(record.get(chart)).items():
+            yield Point(f"{chart}/{_key(name)}", "Training", chart, name, value)
+    for chart in ("share", "waiting", "memory_mb"):
+        for process, value in enumerate(record.get(chart) or ()):
+            yield Point(f"{chart}/process_{process}", "Processes", chart, f"process {process}", value)
+    yield from metric_points("valid", record.get("valid") or {})
+
+
+def metric_points(split: str, metrics: Mapping[str, Any]) -> Iterator[Point]:
+    """The metrics of one split. Of each side, pair and relation only the MRR: the tables have the rest."""
+    baseline = _numbers(metrics.get("popularity"))
+    for name, value in _numbers(metrics).items():
+        if name in COUNTS:
+            continue
+        yield Point(f"{split}/{name}", "Validation", name, "model", value)
+        if name in baseline:
+            yield Point(f"{split}_popularity/{name}", "Validation", name, "popularity", baseline[name])
+    for group in GROUPS:
+        chart = f"mrr_by_{group}"
+        for name, part in (metrics.get(f"by_{group}") or {}).items():
+            if "mrr" in _numbers(part):
+                yield Point(f"{split}_{chart}/{_key(name)}", "Validation", chart, name, part["mrr"])
+
+
+def summary(metrics: Mapping[str, Any]) -> dict[str, float]:
+    """The content of `metrics.json` under the keys of the curves."""
+    values = {f"train/{name}": value for name, value in _numbers(metrics.get("train")).items()}
+    for split in SPLITS:
+        values |= {point.key: point.value for point in metric_points(split, metrics.get(split) or {})}
+    return values
+
+
+def tables(metrics: Mapping[str, Any], worst: Sequence[Mapping[str, Any]]) -> dict[str, Table]:
+    """The final metrics, whole and by each group, and the worst-ranked queries. No table is empty."""
+    splits = {split: metrics[split] for split in SPLITS if metrics.get(split)}
+    overall = {
+        split: {"model": found, "popularity": found.get("popularity")} for split, found in splits.items()
+    }
+    found = {"metrics": _metric_table("ranked by", overall)}
+    for group in GROUPS:
+        parts = {split: whole.get(f"by_{group}") or {} for split, whole in splits.items()}
+        found[f"by_{group}"] = _metric_table("entities" if group == "seen" else group, parts)
+    rows = [[query[column] for column in WORST_COLUMNS] for query in worst]
+    found["worst_queries"] = Table(list(WORST_COLUMNS), rows)
+    return {name: table for name, table in found.items() if table.rows}
+
+
+def rank_histogram(ranks: np.ndarray) -> Table:
+    """ranks [n] -> the number of queries with rank 1, 2, 3-4, 5-8, ..., as ranks span many magnitudes."""
+    counts = np.bincount(np.ceil(np.log2(ranks)).astype(np.int64))
+    labels = [f"{2**i}" if i < 2 else f"{2 ** (i - 1) + 1}-{2**i}" for i in range(len(counts))]
+    return Table(["rank", "queries"], [list(row) for row in zip(labels, counts.tolist(), strict=True)])
+
+
+def _metric_table(label: str, parts: Mapping[str, Mapping[str, Any]]) -> Table:
+    """`parts[split][name]` holds the metrics of one row."""
+    rows = [(split, name, _numbers(part)) for split in parts for name, part in parts[split].items() if part]
+    names = list(dict.fromkeys(name for *_, values in rows for name in values))
+    return Table([label, "split", *names], [[name, split, *map(row.get, names)] for split, name, row in rows])
+
+
+def _numbers(values: Mapping[str, Any] | None) -> dict[str, float]:
+    return {name: value for name, value in (values or {}).items() if isinstance(value, int | float)}
+
+
+def _key(name: str) -> str:
+    return name.replace("/", "|")  # wandb starts a section at a slash, and Freebase's relations have many

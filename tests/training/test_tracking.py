@@ -1,0 +1,162 @@
+"""These tests make real offline runs and read them back with wandb's own reader."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import wandb
+from accelerate import Accelerator
+from accelerate.tracking import WandBTracker
+
+from kglink.errors import InputError
+from kglink.training.tracking import Tracker
+from kglink.training.wandb_settings import WandbSettings
+from tests.training.dashboard_data import record, results
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    """An empty home folder, no account, and a local port in place of wandb's server."""
+    for name in [name for name in os.environ if name.startswith(("WANDB_", "XDG_", "NETRC"))]:
+        monkeypatch.delenv(name)
+    folder = tmp_path / "home"
+    folder.mkdir()
+    monkeypatch.setenv("HOME", str(folder))
+    with socket.socket() as server:
+        server.bind(("127.0.0.1", 0))
+        monkeypatch.setenv("WANDB_BASE_URL", f"http://127.0.0.1:{server.getsockname()[1]}")
+        yield folder
+
+
+@pytest.fixture
+def output(tmp_path):
+    (tmp_path / "films/model").mkdir(parents=True)
+    (tmp_path / "films/model/weights.safetensors").write_text("weights")
+    return tmp_path / "films"
+
+
+def start(output, resumed_from=None, **settings):
+    accelerator = Accelerator(cpu=True)
+    return Tracker(accelerator, WandbSettings(**settings), output, {"train": {"epochs": 2}}, resumed_from)
+
+
+def runs(output):
+    return sorted((output / "wandb").glob("offline-run-*"))
+
+
+def inspect(run, *options):
+    command = [sys.executable, "-m", "wandb", "leet", "inspect", "--json", *options, str(run)]
+    environment = os.environ | {"WANDB_ERROR_REPORTING": "false"}
+    return subprocess.run(command, env=environment, capture_output=True, text=True, check=True).stdout
+
+
+def read(run, kind):
+    return [line[kind] for line in map(json.loads, inspect(run).splitlines()) if line["type"] == kind]
+
+
+def table(run, name):
+    (path,) = (run / "files/media/table/results").glob(f"{name}_[0-9]*")
+    content = json.loads(path.read_text())
+    return [dict(zip(content["columns"], row, strict=True)) for row in content["data"]]
+
+
+def test_a_run_holds_curves_tables_and_the_model(output, home, capsys):
+    tracker = start(output, project="cinema", tags=["first"], artifact=True)
+    for line in (record(10), record(20, mrr=0.5), record(30, mrr=0.25)):
+        tracker.log(line["step"], line)
+    tracker.finish(*results(), output / "model")
+    tracker.close()
+    assert "warning" not in capsys.readouterr().err
+    assert not list(home.iterdir())
+    assert "WANDB_CACHE_DIR" not in os.environ
+
+    (run,) = runs(output)
+    history = [line["item"] for line in read(run, "history")]
+    assert [(line["_step"], line.get("valid/mrr")) for line in history] == [(10, None), (20, 0.5), (30, 0.25)]
+    expected = {
+        "train/loss": 0.5,
+        "loss_by_side/tail": 0.4,
+        "loss_by_relation/|film|genre": 0.5,
+        "speed/entities_per_triple": 1.5,
+        "waiting/process_1": 0.2,
+        "valid/custom": 0.75,
+        "valid_mrr_by_pair/about": 0.5,
+        "valid_popularity/mrr": 0.125,
+    }
+    assert expected.items() <= history[1].items()
+
+    about = json.loads(inspect(run, "--summary"))
+    assert (about["project"], about["name"], about["tags"]) == ("cinema", "films", ["first"])
+    assert (about["state"], about["config"]) == ("finished", {"train": {"epochs": 2}})
+    assert (about["summary"]["valid/mrr"], about["summary"]["test/mrr"]) == (0.5, 0.4)  # of the best model
+    assert sum(about["summary"]["results/log2_rank"]["values"]) == 7
+    assert table(run, "worst_queries") == results()[2]
+    assert [(row["relation"], row["mrr"]) for row in table(run, "by_relation")][1] == ("/film/genre", 0.4)
+    (model,) = [artifact for artifact in read(run, "artifact") if artifact["type"] == "model"]
+    assert [file["path"] for file in model["manifest"]["contents"]] == ["weights.safetensors"]
+
+
+def test_a_resumed_job_keeps_its_run_and_a_new_job_does_not(output):
+    ids = []
+    for resumed_from, step in ((None, 10), (10, 20), (None, 10)):
+        tracker = start(output, resumed_from)
+        tracker.log(step, record(step))
+        tracker.close()
+        ids.append((output / "wandb/run-id.txt").read_text().strip())
+    assert ids[0] == ids[1] != ids[2]
+    parts = [json.loads(inspect(run, "--summary")) for run in runs(output) if ids[0] in run.name]
+    assert sorted((part["run_id"], part["step"]) for part in parts) == [(ids[0], 10), (ids[0], 20)]
+
+
+def test_online_without_a_key_goes_offline_and_asks_nothing(output, capsys):
+    tracker = start(output, mode="online")
+    tracker.finish({"train": {"steps": 0}}, np.zeros(0), [], output / "model")
+    (message,) = [line for line in capsys.readouterr().err.splitlines() if "warning" in line]
+    assert "no API key" in message
+    assert len(runs(output)) == 1
+
+
+def test_the_callers_own_run_stays_open(output, tmp_path, monkeypatch):
+    monkeypatch.setenv("WANDB_ERROR_REPORTING", "false")
+    with wandb.init(mode="offline", dir=tmp_path) as own:
+        start(output).finish(*results(), output / "model")
+        own.log({"mine": 1})
+        assert (wandb.run, own.summary["mine"]) == (own, 1)
+    wandb.teardown()
+    assert len(runs(output)) == 1
+
+
+@pytest.mark.parametrize("reason", ["another process", "setting", "environment"])
+def test_when_nothing_is_logged(output, reason, monkeypatch):
+    if reason == "environment":
+        monkeypatch.setenv("WANDB_MODE", "disabled")
+    accelerator = SimpleNamespace(is_main_process=reason != "another process")
+    settings = WandbSettings(mode="disabled" if reason == "setting" else "offline")
+    tracker = Tracker(accelerator, settings, output, {}, None)
+    tracker.log(1, record(1))
+    tracker.finish(*results(), output / "model")
+    assert not (output / "wandb").exists()
+
+
+@pytest.mark.parametrize("method", ["start", "log"])
+def test_a_failure_warns_once_and_raises_nothing(output, method, monkeypatch, capsys):
+    def fail(*args, **kwargs):
+        raise OSError("No space left on device")
+
+    monkeypatch.setattr(WandBTracker, method, fail)
+    tracker = start(output)
+    tracker.log(1, record(1))
+    tracker.log(2, record(2))
+    tracker.finish(*results(), output / "model")
+    assert capsys.readouterr().err.count("No space left on device") == 1
+    assert wandb.run is None
+
+
+def test_an_unknown_mode_is_refused():
+    with pytest.raises(InputError, match=r"wandb\.mode.*'offline'"):
+        WandbSettings.parse({"mode": "ofline"}, "wandb")

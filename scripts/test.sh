@@ -1,0 +1,16 @@
+#!/usr/bin/env bash
+# Install the development tools and run every check.
+#
+#   scripts/test.sh [pytest arguments]
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+scripts/setup.sh dev
+PATH="$(cd "${VENV:-.venv}/bin" && pwd):$PATH"
+
+ruff check .
+ruff format --check .
+mypy
+lint-imports
+# A file's tests stay in one worker, because they share launches of several processes.
+pytest -n 2 --dist loadfile "$@"

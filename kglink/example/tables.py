@@ -84,10 +84,11 @@ class _Index:
             "arguments": len(node.args.posonlyargs + node.args.args + node.args.kwonlyargs),
             "traits": "|".join(trait for trait, holds in traits.items() if holds),
         }
+        own_class = owner.removeprefix(f"{module}.")  # as the module's own code would name it
         if owner != module:
-            self.mentions.append((owner, "has_method", path, module))
+            self.mentions.append((owner, "has_method", f"{own_class}.{node.name}", module))
         for relation, name in references(node):
-            self.mentions.append((path, relation, re.sub(r"^(self|cls)\b", owner, name), module))
+            self.mentions.append((path, relation, re.sub(r"^(self|cls)\b", own_class, name), module))
 
     def links(self) -> dict[str, list[Row]]:
         tables: dict[str, list[Row]] = defaultdict(list)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-LEFT, RIGHT, TOP, BOTTOM = 52, 345, 10, 170  # of the plot, in a picture of 360 by 195
+LEFT, RIGHT, TOP, BOTTOM = 52, 335, 10, 170  # of the plot, in a picture of 360 by 195
 MAX_LINES, MAX_POINTS = 10, 300
 
 Curve = Sequence[tuple[float, float]]

@@ -15,6 +15,7 @@ class Entities:
     """Consecutive entities of one type, from number `start` on. An entity's number is its global id.
 
     `table` is memory-mapped where it comes from a store. `degree` counts each entity's training triples.
+    `link_columns` state the entities' links or their type, so reading them would reveal answers.
     """
 
     type: str
@@ -24,6 +25,7 @@ class Entities:
     name_column: str | None = None
     source: str = ""
     start: int = 0
+    link_columns: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return self.table.num_rows
@@ -39,8 +41,9 @@ class Entities:
 
     @property
     def columns(self) -> list[str]:
-        """What an encoder reads by default: every column but the id, or the id where there is no other."""
-        return [name for name in self.table.column_names if name != self.id_column] or [self.id_column]
+        """What an encoder reads by default: all but the id and `link_columns`, or else the id."""
+        left_out = (self.id_column, *self.link_columns)
+        return [name for name in self.table.column_names if name not in left_out] or [self.id_column]
 
     def slice(self, start: int, length: int) -> "Entities":
         table, degree = self.table.slice(start, length), self.degree[start : start + length]
@@ -48,9 +51,13 @@ class Entities:
 
     def column(self, name: str) -> pa.ChunkedArray:
         """The column of that name, in any letter case. Cells of a text file are strings."""
+        return self.table[self.spell(name)]
+
+    def spell(self, name: str) -> str:
+        """The name of a column, given in any letter case, as the table spells it."""
         names = self.table.column_names
         for found in [name] if name in names else [n for n in names if n.casefold() == name.casefold()]:
-            return self.table[found]
+            return found
         where = self.source or f"entities.{self.type}"
         raise InputError(f"{where}: no column {name!r}. {suggest(name, names)}")
 

@@ -1,0 +1,96 @@
+"""Warnings about triples that flatter the metrics, or that a model cannot learn from."""
+
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from kglink.data.findings import MAX_EXAMPLES, Findings
+from kglink.data.spool import CHUNK_ROWS
+from kglink.schema import SPLITS, Pair
+
+if TYPE_CHECKING:
+    from kglink.data.graph import Graph
+
+Test = Callable[[np.ndarray], np.ndarray]
+ROW = np.dtype([("head", np.int32), ("relation", np.int32), ("tail", np.int32)])
+
+
+def check_triples(graph: "Graph") -> list[str]:
+    findings = Findings()
+    for pair in graph.schema.pairs.values():
+        for what, triples, test, advice in _checks(graph, pair):
+            for start in range(0, len(triples), CHUNK_ROWS):
+                chunk = triples[start : start + CHUNK_ROWS]
+                found = chunk[test(chunk)]
+                examples = (_words(graph, pair, triple) for triple in found)
+                findings.count(f"pairs.{pair.name}: {what}", len(found), examples, advice)
+        if not len(graph.triples(pair.name, "train")) and not graph.stream(pair.name):
+            findings.note(f"pairs.{pair.name}: there are no training triples.")
+    for name, entities in graph.entities.items():
+        unseen = np.flatnonzero(entities.degree == 0)
+        ids = map(repr, entities.ids.take(unseen[:MAX_EXAMPLES]).to_pylist())
+        findings.count(f"entities.{name}: entities with no training triple", len(unseen), ids)
+    return findings.warnings
+
+
+def _checks(graph: "Graph", pair: Pair) -> Iterator[tuple[str, np.ndarray, Test, str]]:
+    """What is looked for, in which triples, a test from triples [m, 3] to bool [m], and advice."""
+    triples = {split: graph.triples(pair.name, split) for split in SPLITS}
+    is_symmetric = np.isin(pair.relations, pair.symmetric)
+    heads, tails = graph.entities[pair.head].degree, graph.entities[pair.tail].degree
+
+    def in_train(rows: np.ndarray) -> np.ndarray:
+        return graph.known(pair.name, "tail", "train").contains(*rows.T)
+
+    def in_valid(rows: np.ndarray) -> np.ndarray:
+        mirrored = is_symmetric[rows[:, 1]] & _contains(triples["valid"], rows[:, ::-1])
+        return _contains(triples["valid"], rows) | mirrored
+
+    def reverse_in_train(rows: np.ndarray) -> np.ndarray:
+        found = np.zeros(len(rows), bool)
+        for other in graph.schema.pairs.values():
+            if (other.head, other.tail) == (pair.tail, pair.head):
+                numbers = {name: number for number, name in enumerate(other.relations)}
+                relations = np.array([numbers.get(name, -1) for name in pair.relations])[rows[:, 1]]
+                known = graph.known(other.name, "tail", "train")
+                found |= (relations >= 0) & known.contains(rows[:, 2], relations, rows[:, 0])
+        return found & ~in_train(rows)
+
+    def has_unseen(rows: np.ndarray) -> np.ndarray:
+        return (heads[rows[:, 0]] == 0) | (tails[rows[:, 2]] == 0)
+
+    def is_true(rows: np.ndarray) -> np.ndarray:
+        return graph.known(pair.name, "tail", "all").contains(*rows.T)
+
+    for split in SPLITS[1:]:
+        yield (
+            f"{split} triples that are also in train",
+            triples[split],
+            in_train,
+            "Splits should not overlap.",
+        )
+    yield "test triples that are also in valid", triples["test"], in_valid, "Splits should not overlap."
+    advice = "They are easy to predict; `symmetric` keeps both directions in one split."
+    yield "test triples whose reverse is in train", triples["test"], reverse_in_train, advice
+    for split in SPLITS[1:]:
+        what = f"{split} triples with an entity that has no training triple"
+        yield what, triples[split], has_unseen, "They count in the metrics."
+    for split in SPLITS:
+        if pair.head == pair.tail:
+            yield "self-loops", triples[split], lambda rows: rows[:, 0] == rows[:, 2], ""
+        yield "false triples that are also given as true", graph.false_triples(pair.name, split), is_true, ""
+
+
+def _contains(triples: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Whether each of `rows` [m, 3] is among the sorted `triples` [n, 3]."""
+    if not len(triples):
+        return np.zeros(len(rows), bool)
+    places = np.searchsorted(triples.view(ROW).ravel(), np.ascontiguousarray(rows).view(ROW).ravel())
+    return (triples[np.minimum(places, len(triples) - 1)] == rows).all(axis=1)
+
+
+def _words(graph: "Graph", pair: Pair, triple: np.ndarray) -> str:
+    head, relation, tail = map(int, triple)
+    ids = graph.entities[pair.head].ids[head].as_py(), graph.entities[pair.tail].ids[tail].as_py()
+    return f"{ids[0]!r} {pair.relations[relation]!r} {ids[1]!r}"

@@ -1,0 +1,74 @@
+"""Rows of integers on disk, and sorting them in bounded memory."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from uuid import uuid4
+
+import numpy as np
+
+CHUNK_ROWS = 1 << 19
+SAMPLES_PER_CHUNK = 256
+
+
+class Spool:
+    """A scratch file of int64 rows [n, width] that is appended to and read in chunks."""
+
+    def __init__(self, folder: Path, width: int = 1, chunks: Iterable[np.ndarray] = ()) -> None:
+        self.folder, self.width = folder, width
+        self._path = folder / uuid4().hex
+        self._length = 0
+        for rows in chunks:
+            self.append(rows)
+
+    def __len__(self) -> int:
+        return self._length
+
+    def append(self, rows: np.ndarray) -> None:
+        if len(rows):
+            with self._path.open("ab") as file:
+                file.write(np.ascontiguousarray(rows, np.int64).data)
+            self._length += len(rows)
+
+    def chunks(self, size: int | None = None) -> Iterator[np.ndarray]:
+        size = size or CHUNK_ROWS
+        for start in range(0, len(self), size):
+            values = np.fromfile(self._path, np.int64, size * self.width, offset=start * self.width * 8)
+            yield values.reshape(-1, self.width)
+
+    def clear(self) -> None:
+        self._path.unlink(missing_ok=True)
+        self._length = 0
+
+    def drain_sorted(self) -> Iterator[np.ndarray]:
+        """Empty the spool into chunks sorted by their first column. Of equal keys the first row is kept.
+
+        This is a sample sort: rows are dealt to buckets of consecutive keys that each fit in memory.
+        """
+        buckets = self._deal() if len(self) > CHUNK_ROWS else [self]
+        for bucket in buckets:
+            yield from map(_sorted_distinct, bucket.chunks(len(bucket)))
+            bucket.clear()
+
+    def _deal(self) -> list["Spool"]:
+        random = np.random.default_rng(0)
+        sample = np.sort(
+            np.concatenate([random.choice(rows[:, 0], _samples(rows)) for rows in self.chunks()])
+        )
+        bounds = np.unique(sample[SAMPLES_PER_CHUNK // 2 :: SAMPLES_PER_CHUNK // 2])
+        buckets = [Spool(self.folder, self.width) for _ in range(len(bounds) + 1)]
+        for rows in map(_sorted_distinct, self.chunks()):
+            for bucket, part in zip(
+                buckets, np.split(rows, np.searchsorted(rows[:, 0], bounds)), strict=True
+            ):
+                bucket.append(part)
+        self.clear()
+        return buckets
+
+
+def _samples(rows: np.ndarray) -> int:
+    return len(rows) * SAMPLES_PER_CHUNK // CHUNK_ROWS
+
+
+def _sorted_distinct(rows: np.ndarray) -> np.ndarray:
+    rows = np.sort(rows, axis=0) if rows.shape[1] == 1 else rows[np.argsort(rows[:, 0], kind="stable")]
+    return rows[np.append(True, rows[1:, 0] != rows[:-1, 0])]

@@ -53,8 +53,7 @@ def _find_quoting(file: TextFile, delimiter: str, request: Request) -> bool:
     if delimiter in ",;":
         return True
     quoted = is_quoted(file.lines(), delimiter)
-    if quoted:
-        file.notes.append(
-            f"{file.path}: quotes enclose cells; {request.setting('quoting', 'false')} keeps them"
-        )
-    return quoted
+    if quoted is not None:
+        reading = "enclose cells" if quoted else "are part of the text"
+        file.notes.append(f"{file.path}: its quotes {reading}; {request.setting('quoting')} decides")
+    return bool(quoted)

@@ -22,6 +22,12 @@ def find_delimiter(file: TextFile, sample: Lines, request: Request) -> str:
         for line in lines[:TITLE_ROWS]:
             cells = [cell.replace("\0", " ").strip() for cell in _cells(line, delimiter)]
             named = has_expected_names(cells, request) or has_usual_names(cells)
+            named |= (
+                request.kind == "entities"
+                and delimiter != " "
+                and line is lines[0]
+                and cells[0].lower() == "id"
+            )
             if named and len(cells) > 1 and (delimiter != " " or _regularity(lines, " ") == 1):
                 return delimiter
 

@@ -17,7 +17,7 @@ class TableFormat(Settings):
     """Whatever is left unset is detected.
 
     `header` is whether the first row names the columns, or else their names. `quoting` is whether double
-    quotes enclose cells. `sheet` is a name, or a number from 1. `skip` is the number of lines above the table.
+    quotes enclose cells. `sheet` is a name, or a number from 1. `skip` counts the lines above the table.
     """
 
     type: FileType | None = None

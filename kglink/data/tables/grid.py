@@ -27,7 +27,7 @@ class Cells(NamedTuple):
 
 
 class Grid:
-    """Finds the header in `sample`, then holds every row of `cells()` to it. `advice` ends a bad row's message."""
+    """Finds the header in `sample` and holds every row of `cells()` to it. `advice` is for a bad row."""
 
     def __init__(
         self,
@@ -83,11 +83,13 @@ class Grid:
             )
         if is_header is None:
             self.notes.append(
-                f"{where}: {_show(rows[place])} is read as data; if it is a header, set {setting('header', 'true')}"
+                f"{where}: {_show(rows[place])} is read as data; "
+                f"if it is a header, set {setting('header', 'true')}"
             )
         elif is_header and self.request.format.header is None and is_guess(rows[place], self.request):
             self.notes.append(
-                f"{where}: {_show(rows[place])} is read as a header; if it is data, set {setting('header', 'false')}"
+                f"{where}: {_show(rows[place])} is read as a header; "
+                f"if it is data, set {setting('header', 'false')}"
             )
 
     def _name_columns(self, rows: Sequence[list[str]], line: int, is_header: bool) -> dict[str, int]:
@@ -98,6 +100,8 @@ class Grid:
         else:
             width = len(rows[0]) if is_header else Counter(map(len, rows)).most_common(1)[0][0]
             used = [at for at in range(width) if any(at < len(row) and row[at] for row in rows)]
+            if used and not is_header:  # A column's number is its place, whatever the others hold.
+                used = list(range(used[0], used[-1] + 1))
             numbered = zip(used, positions(len(used)), strict=True)
             names = {
                 at: (is_header and " ".join(rows[0][at].split("\n"))) or number for at, number in numbered

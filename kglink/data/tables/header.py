@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from kglink.data.tables.format import Request
-from kglink.data.tables.names import find_triple, is_attribute
+from kglink.data.tables.names import find_triple, is_attribute, is_relation
 
 TITLE_ROWS = 30  # at most this many rows stand above a header
 MISSING = {"", "na", "n/a", "nan", "null", "none", "-", "?"}
@@ -59,7 +59,7 @@ def find_start(rows: Sequence[Row], numbers: Sequence[int], request: Request) ->
         for place in top:
             plausible = place <= first or after_gap[place]
             if filled[place] >= min(usual, 2) and (
-                has_expected_names(rows[place], request) or (plausible and has_usual_names(rows[place]))
+                has_expected_names(rows[place], request) or (plausible and _is_usual_header(rows[place:]))
             ):
                 return Start(place, True)
     is_header = _is_header(rows[first:], request) if stated is None else stated
@@ -78,10 +78,18 @@ def _is_comment(row: Row) -> bool:
     return bool(re.match(r"[#%](\s|$)", row[0])) or (row[0].startswith("#") and not any(row[1:]))
 
 
+def _is_usual_header(rows: Sequence[Row]) -> bool:
+    """In a graph of words `head part_of tail` is a triple, which shows when its relation is used again."""
+    first = rows[0]
+    if len(first) == 3 and any(row[1:2] == first[1:2] and row != first for row in rows) and first[1]:
+        return has_usual_names(first) and is_relation(first[1])
+    return has_usual_names(first)
+
+
 def _is_header(rows: Sequence[Row], request: Request) -> bool | None:
     """Weigh the first row against the rows below it."""
     first, body = rows[0], [row for row in rows[1:] if row != rows[0]]
-    if _expected(request) & {cell.casefold() for cell in first} or has_usual_names(first):
+    if _expected(request) & {cell.casefold() for cell in first} or _is_usual_header(rows):
         return True
     columns = [[row[place] for row in body if place < len(row)] for place in range(len(first))]
     if request.kind == "entities" and first[0].casefold() == "id":
@@ -99,7 +107,8 @@ def _is_header(rows: Sequence[Row], request: Request) -> bool | None:
         if len(values) > 1 and not _has_digit(cell) and all(map(_has_digit, values)):
             unlike += 1
     named = [is_attribute(cell) for cell in first if cell]
-    if unlike or _expected(request) or (any(named) if request.kind == "entities" else all(named)):
+    familiar = any(named) if request.kind == "entities" else all(named) or any(map(is_relation, first))
+    if unlike or familiar or _expected(request):
         return True
     return False if any(cell.replace(".", "").isdigit() for cell in first) else None
 

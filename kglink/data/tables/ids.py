@@ -31,8 +31,8 @@ def _float_ids(column: pa.Array | pa.ChunkedArray, where: str) -> pa.Array | pa.
     largest = pc.max(pc.abs(numbers)).as_py() or 0
     if largest >= 2 ** SIGNIFICANT_BITS[column.type.bit_width]:
         raise InputError(
-            f"{where}: the id {largest:.0f} is held as a floating-point number, which has lost its last digits. "
-            "Save the column as integers or text."
+            f"{where}: the id {largest:.0f} is held as a floating-point number, which has lost its last "
+            "digits. Save the column as integers or text."
         )
     whole = pc.floor(numbers)
     return pc.if_else(

@@ -17,6 +17,7 @@ ENDS = [
     ("s", "o"),
 ]
 RELATIONS = ["relation", "predicate", "relationship", "rel", "relation type", "edge type", "type", "r", "p"]
+MEASURES = {"weight", "score", "value", "count", "confidence", "rating", "time", "timestamp", "date", "year"}
 ATTRIBUTES = {"id", "key", "name", "title", "label", "text", "description", "definition", "type", "category"}
 
 
@@ -38,6 +39,18 @@ def find_triple(names: Sequence[str]) -> tuple[int, int | None, int] | None:
                 places[tail],
             )
     return None
+
+
+def is_relation(name: str) -> bool:
+    """Whether this is a name for the column of relations, and hardly the name of a relation."""
+    return words(name) in (
+        "relation",
+        "predicate",
+        "relationship",
+        "relation type",
+        "edge type",
+        "relation id",
+    )
 
 
 def is_attribute(name: str) -> bool:

@@ -90,8 +90,8 @@ def _split_quoted(rows: pa.StringArray, delimiter: str) -> pa.ListArray:
     return pc.split_pattern(pc.utf8_slice_codeunits(marked, 0, -1), "\0")
 
 
-def is_quoted(batches: Iterable[Lines], delimiter: str) -> bool:
-    """Whether a program quoted these lines, or their quotes are just text, as in most TSV files."""
+def is_quoted(batches: Iterable[Lines], delimiter: str) -> bool | None:
+    """Whether a program quoted these lines, or quotes are just text; None if no cell opens with one."""
     mark = literal(delimiter)
     opens_cell = rf"(?:^|{mark})"
     any_quoted = needed = bare = False
@@ -111,4 +111,4 @@ def is_quoted(batches: Iterable[Lines], delimiter: str) -> bool:
     except QuoteError:
         return False
     # A program that quotes cells does so for every cell that has a quote in it.
-    return bool(needed or (any_quoted and not bare))
+    return bool(needed or not bare) if any_quoted else None

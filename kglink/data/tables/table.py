@@ -50,12 +50,17 @@ class Table:
         self.request = request
         self.columns = parts[0].columns
         self.has_header = parts[0].has_header
+        self._notes: list[str] = []
         self._parts = [(part, _align(part, parts[0], request)) for part in parts]
 
     @property
     def notes(self) -> list[str]:
         """What was skipped or decided. Some of it is known only once the rows have been read."""
-        return list(dict.fromkeys(note for part, _ in self._parts for note in part.notes))
+        of_parts = [note for part, _ in self._parts for note in part.notes]
+        return list(dict.fromkeys(of_parts + self._notes))
+
+    def note(self, message: str) -> None:
+        self._notes.append(f"{self.name}: {message}")
 
     def column(self, name: str | int) -> str:
         """The real name of a column that is given in any letter case, or by its number from 1."""
@@ -98,6 +103,7 @@ def _align(part: Part, first: Part, request: Request) -> dict[str, str]:
     if len(names) < len(first.columns) or sorted(names.values()) != sorted(part.columns):
         hint = "" if part.has_header == first.has_header else f" See {request.setting('header')}."
         raise InputError(
-            f"{part.name}: its columns {part.columns} differ from those of {first.name}, {first.columns}.{hint}"
+            f"{part.name}: its columns {part.columns} differ from those of {first.name}, "
+            f"{first.columns}.{hint}"
         )
     return names

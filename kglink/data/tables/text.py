@@ -46,17 +46,18 @@ class TextFile:
     mean_line: int = 1
 
     def sample(self) -> Lines:
-        """The first lines, from which the layout is detected."""
+        """The first lines that are not blank, from which the layout is detected."""
         texts: list[str] = []
-        size = 0
+        numbers, size = [], 0
         with open_file(self.path, "rt", encoding=self.encoding) as file:
-            for number, line in enumerate(file):
-                if number >= self.skip:
+            for number, line in enumerate(file, 1):
+                if number > self.skip and not line.isspace():
                     texts.append(line.removesuffix("\n").lstrip(BOM))
+                    numbers.append(number)
                     size += len(line)
                 if len(texts) >= SAMPLE_LINES or (size > CHUNK and len(texts) > 1):
                     break
-        return Lines(pa.array(texts, pa.string()), np.arange(len(texts)) + (self.skip + 1 if texts else 0))
+        return Lines(pa.array(texts, pa.string()), np.array(numbers, np.int64))
 
     def lines(self) -> Iterator[Lines]:
         """Every line.

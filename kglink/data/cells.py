@@ -43,14 +43,19 @@ def is_missing(cell: Any) -> bool:
     return is_blank(cell) or (isinstance(cell, str) and cell.strip().lower() in _NO_NUMBER)
 
 
+def is_date(cell: Any) -> bool:
+    return isinstance(cell, date) or (isinstance(cell, str) and bool(_ISO_DATE.fullmatch(cell.strip())))
+
+
 def number(cell: Any, decimal: DecimalMark = ".") -> float:
     """`"$1,299.50"` -> 1299.5; a date -> days since 1970; a missing value -> NaN."""
     if is_missing(cell):
         return math.nan
-    if isinstance(cell, str) and _ISO_DATE.fullmatch(cell.strip()):
-        cell = datetime.fromisoformat(cell.strip())
-    if isinstance(cell, date):
-        moment = datetime.fromisoformat(cell.isoformat())
+    if is_date(cell):
+        try:
+            moment = datetime.fromisoformat(str(cell).strip())
+        except ValueError:
+            raise ValueError("is not a date that exists") from None
         return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() / 86_400
     try:
         value = _written_number(cell, decimal) if isinstance(cell, str) else float(cell)

@@ -40,22 +40,24 @@ class NumberCode:
 
     knots: list[float]
     decimal: DecimalMark
+    dates: bool
 
     @classmethod
     def fit(cls, column: FeatureColumn, decimal: DecimalMark, bins: int) -> Self:
-        present = (value for value in cls._read(column, decimal) if not math.isnan(value))
+        dates = cells.is_date(column.first_value())
+        present = (value for value in cls._read(column, decimal, dates) if not math.isnan(value))
         sample = np.fromiter(islice(present, None, None, 1 + len(column) // QUANTILE_SAMPLE), float)
         if not len(sample):
-            return cls([], decimal)
+            return cls([], decimal, dates)
         quantiles = np.quantile(sample, np.linspace(0, 1, bins + 1), method="nearest")
-        return cls(np.unique(quantiles).tolist(), decimal)
+        return cls(np.unique(quantiles).tolist(), decimal, dates)
 
     @property
     def rows(self) -> int:
         return 1 + len(self.knots)
 
     def encode(self, column: FeatureColumn) -> list[Weights]:
-        return [self._weights(value) for value in self._read(column, self.decimal)]
+        return [self._weights(value) for value in self._read(column, self.decimal, self.dates)]
 
     def _weights(self, value: float) -> Weights:
         if math.isnan(value) or not self.knots:
@@ -68,9 +70,15 @@ class NumberCode:
         return {below: 1 - part, below + 1: part}
 
     @staticmethod
-    def _read(column: FeatureColumn, decimal: DecimalMark) -> Iterator[float]:
+    def _read(column: FeatureColumn, decimal: DecimalMark, dates: bool) -> Iterator[float]:
+        def parse(cell: Any) -> float:
+            value = cells.number(cell, decimal)
+            if cells.is_date(cell) != dates and not math.isnan(value):  # the year 1999 is not day 1999
+                raise ValueError("is not a date like the first cell" if dates else "is a date among numbers")
+            return value
+
         advice = f"{_advice(column, 'category')} The decimal mark (`decimal`) is {decimal!r}."
-        return column.read(partial(cells.number, decimal=decimal), advice)
+        return column.read(parse, advice)
 
 
 @dataclass(frozen=True)

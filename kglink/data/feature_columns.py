@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import filterfalse
 from typing import Any, Literal, TypeVar
 
 from kglink.data import cells
@@ -42,6 +43,10 @@ class FeatureColumn:
                     yield parse(cell)
                 except ValueError as error:
                     raise self._error(part, row, f"{error}. {advice}") from None
+
+    def first_value(self) -> Any:
+        """The first cell that is not missing, or None."""
+        return next(filterfalse(cells.is_missing, self.read(lambda cell: cell)), None)
 
     def guess_kind(self) -> Kind:
         """The kind that most cells have. Reading the column as that kind then reports the others."""

@@ -86,6 +86,8 @@ def test_a_given_kind_overrules_the_guess():
         (["1.5", "2.5", "3,5"], r"id 'e2'.*`decimal`"),
         (["950", "1,299"], r"id 'e1'.*may be 1299 or 1.299.*decimal: "),
         (["950", "1.299"], r"id 'e1'.*may be 1.299 or 1299.*decimal: "),
+        (["1999-05-01", "1999"], r"id 'e1'.*is not a date"),
+        (["1999-05-01", "1999-02-30"], r"id 'e1'.*is not a date that exists"),
         (["0.5 1", "0.5 1 2"], r"id 'e1'.*has 3 numbers"),
         ([1.0, float("inf")], r"id 'e1'.*not a finite number"),
         ([{"a": 1}], r"id 'e0'.*several values"),

@@ -100,7 +100,7 @@ class Tracker:
             mode=mode,
             dir=output,
             id=run_id or None,
-            resume="allow" if run_id and mode == "online" else None,
+            resume="allow" if run_id else None,  # an offline run records this for `wandb sync`
             allow_val_change=True,  # a resumed run may have more epochs
             reinit="create_new" if caller_has_run else "default",
             # Capturing the console would break the progress bar.

@@ -111,6 +111,7 @@ def test_a_resumed_job_keeps_its_run_and_a_new_job_does_not(output):
     assert ids[0] == ids[1] != ids[2]
     parts = [json.loads(inspect(run, "--summary")) for run in runs(output) if ids[0] in run.name]
     assert sorted((part["run_id"], part["step"]) for part in parts) == [(ids[0], 10), (ids[0], 20)]
+    assert sum(read(run, "run")[0].get("resume", False) for run in runs(output)) == 1
 
 
 def test_online_without_a_key_goes_offline_and_asks_nothing(output, capsys):

@@ -40,6 +40,7 @@ def node_types(
             raise InputError(f"nodes.type: column {column!r} of {table.name} holds over {MAX_TYPES:,} types")
 
     shared = EntitySource.model_construct(**{key: getattr(nodes, key) for key in EntitySource.model_fields})
+    shared.id = nodes.id or next((name for name in table.columns if name != column), column)
     sources = {}
     for name in sorted(names):
         own = refinements.get(name, EntitySource())

@@ -72,7 +72,8 @@ def _resolve(table: TableSource, data_dir: Path) -> TableSource:
 
 def refine(base: S, changes: Settings) -> S:
     """`base` with the settings that were stated in `changes`."""
-    return base.model_copy(update={key: getattr(changes, key) for key in changes.model_fields_set})
+    stated = {key: value for key, value in changes if key in changes.model_fields_set and value is not None}
+    return base.model_copy(update=stated)
 
 
 def _narrow(kind: type[S], source: Settings) -> S:

@@ -39,7 +39,7 @@ class TableFormat(Settings):
         if value is None:
             return None
         value = "\t" if value == r"\t" else DELIMITERS.get(value, value)
-        if len(value) != 1 or value in '"\r\n\0':
+        if len(value) != 1 or value in '"\r\n\0' or not value.encode(errors="ignore"):
             raise ValueError(f"give one character other than a quote, or one of {', '.join(DELIMITERS)}")
         return value
 

@@ -12,7 +12,7 @@ from pydantic_core import from_json
 
 from kglink.data.tables.format import Request
 from kglink.data.tables.limits import MAX_CELL, MAX_COLUMNS
-from kglink.data.tables.table import Part, Rows, positions
+from kglink.data.tables.table import Part, Rows, name_columns, positions
 from kglink.data.tables.text import TextFile, open_text
 from kglink.data.tables.values import Kinds
 from kglink.errors import InputError
@@ -30,14 +30,16 @@ def open_jsonl(path: Path, request: Request) -> Part:
                 raise InputError(f"{path}, line {number}: more than the limit of {MAX_COLUMNS:,} columns")
     if not kinds:
         raise InputError(f"{path}: there are no rows")
+    stored, has_header = name_columns(str(path), list(kinds), request)
 
     def read(columns: list[str]) -> Iterator[Rows]:
+        keys = [stored[name] for name in columns]
         for records, numbers in _records(file):
-            arrays = {name: kinds[name].array([record.get(name) for record in records]) for name in columns}
+            arrays = {key: kinds[key].array([record.get(key) for record in records]) for key in keys}
             yield Rows(pa.table(arrays), np.array(numbers, np.int64), str(path))
 
     notes = file.notes + [f"{path}: {found.note(name)}" for name, found in kinds.items() if found.is_mixed]
-    return Part(str(path), list(kinds), read, list(kinds) != positions(len(kinds)), notes)
+    return Part(str(path), list(stored), read, has_header, notes)
 
 
 def _records(file: TextFile) -> Iterator[tuple[list[dict[str, Any]], list[int]]]:

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from kglink.data.tables.format import Request
-from kglink.data.tables.table import Part, Rows, positions
+from kglink.data.tables.table import Part, Rows, name_columns
 from kglink.data.tables.values import Kinds
 from kglink.errors import InputError
 
@@ -19,7 +19,8 @@ def open_memory(source: Any, request: Request) -> Part:
     name = f"the {type(source).__name__}" + (f" of {request.key}" if request.key else "")
     if _is_a(source, "datasets", "Dataset") or _is_a(source, "datasets", "IterableDataset"):
         dataset = source.with_format("arrow")
-        names = dataset.column_names or next((table.column_names for table in dataset.iter(BATCH_ROWS)), [])
+        # A dataset that was mapped knows its columns only once it has made some rows.
+        names = dataset.column_names or next(dataset.iter(BATCH_ROWS), pa.table({})).column_names
         return typed_part(name, names, lambda _: dataset.iter(BATCH_ROWS), request)
 
     notes: list[str] = []
@@ -38,13 +39,7 @@ def typed_part(
     """A part whose `tables(columns)` streams at least those of its columns."""
     if not names or len(set(names)) < len(names):
         raise InputError(f"{name}: expected columns with distinct names, but found {names}")
-    # pandas numbers the columns of a table without a header from 0.
-    numbered = names in (positions(len(names)), [str(number) for number in range(len(names))])
-    given = request.format.header
-    if isinstance(given, list) and not len(given) == len(set(given)) == len(names):
-        raise InputError(f"{name}: {request.setting('header')} must list {len(names)} distinct names")
-    shown = given if isinstance(given, list) else positions(len(names)) if numbered else names
-    stored = dict(zip(shown, names, strict=True))
+    stored, has_header = name_columns(name, names, request)
 
     def read(columns: list[str]) -> Iterator[Rows]:
         wanted, start = [stored[column] for column in columns], 1
@@ -52,7 +47,7 @@ def typed_part(
             yield Rows(table.select(wanted), np.arange(start, start + len(table)), name, "row")
             start += len(table)
 
-    return Part(name, shown, read, isinstance(given, list) or not numbered)
+    return Part(name, list(stored), read, has_header)
 
 
 def _is_a(source: Any, module: str, name: str) -> bool:

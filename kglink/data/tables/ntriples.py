@@ -1,14 +1,14 @@
 """N-Triples. An IRI is an id, less its angle brackets; a statement about a literal is no link."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from rdflib import BNode, URIRef
 from rdflib.exceptions import ParserError
-from rdflib.plugins.parsers.ntriples import DummySink, W3CNTriplesParser, r_literal, r_nodeid
-from rdflib.term import Node
+from rdflib.plugins.parsers.ntriples import DummySink, W3CNTriplesParser, r_literal, r_nodeid, unquote
 
 from kglink.data.tables.format import Request
 from kglink.data.tables.table import Part, Rows
@@ -16,6 +16,7 @@ from kglink.data.tables.text import open_text
 from kglink.errors import InputError
 
 COLUMNS = ["subject", "predicate", "object"]
+IRI = re.compile(r'<([^\x00-\x20<>"]+)>')
 
 
 class _Sink(DummySink):
@@ -23,19 +24,26 @@ class _Sink(DummySink):
         self.links: list[tuple[str, str, str]] = []
         self.literals = 0
 
-    def triple(self, s: Node, p: Node, o: Node) -> None:
-        if isinstance(o, URIRef | BNode):
-            self.links.append((str(s), str(p), str(o)))
+    def triple(self, s: Any, p: Any, o: Any) -> None:
+        if isinstance(o, str):
+            self.links.append((s, p, o))
         else:
             self.literals += 1
 
 
 class _Parser(W3CNTriplesParser):
-    def nodeid(self, bnode_context: object = None) -> BNode | bool:  # type: ignore[override]
-        """Keep a blank node's label. rdflib would make up a new one on each reading."""
-        return self.peek("_") and BNode(self.eat(r_nodeid).group(0))
+    """rdflib's grammar with plain strings for terms. A method gives False where its term is not next."""
 
-    def literal(self) -> bool:  # type: ignore[override]
+    def uriref(self) -> Any:
+        """rdflib's own pattern lets an IRI without a scheme swallow the next one."""
+        # An escape can be half a character, which only encoding it shows.
+        return self.peek("<") and unquote(self.eat(IRI).group(1)).encode().decode()
+
+    def nodeid(self, bnode_context: Any = None) -> Any:
+        """Keep a blank node's label. rdflib would make up a new one on each reading."""
+        return self.peek("_") and self.eat(r_nodeid).group(0)
+
+    def literal(self) -> Any:
         """Pass over a literal. rdflib would convert it, and log a traceback for each odd date."""
         return self.peek('"') and bool(self.eat(r_literal))
 
@@ -47,14 +55,12 @@ def open_ntriples(path: Path, request: Request) -> Part:
         sink = _Sink()
         parser = _Parser(sink)
         for lines in file.lines():
-            sink.links, numbers = [], []
+            sink.links = []
+            numbers: list[int] = []
             for text, number in zip(lines.texts.to_pylist(), lines.numbers.tolist(), strict=True):
                 parser.line = text
                 try:
                     parser.parseline()
-                    "".join(
-                        sink.links[-1] if sink.links else ""
-                    ).encode()  # An escape may be half a character.
                 except (ParserError, ValueError, OverflowError):
                     raise InputError(
                         f"{path}, line {number}: not an N-Triples statement: {text[:100]!r}"

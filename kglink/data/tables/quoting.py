@@ -22,30 +22,34 @@ class QuoteError(Exception):
         self.line = line
 
 
-def matches(texts: pa.StringArray, pattern: str) -> np.ndarray:
+def _matches(texts: pa.StringArray, pattern: str) -> np.ndarray:
     return pc.match_substring_regex(texts, pattern).to_numpy(zero_copy_only=False)
 
 
-def literal(delimiter: str) -> str:
+def _any(texts: pa.StringArray, pattern: str) -> bool:
+    return bool(_matches(texts, pattern).any())
+
+
+def _literal(delimiter: str) -> str:
     """The delimiter in a pattern of Arrow's."""
     return rf"\x{{{ord(delimiter):x}}}"
 
 
 def join_rows(batches: Iterable[Lines], delimiter: str) -> Iterator[Lines]:
     """Lines -> one text for each row, numbered by its first line. Raises `QuoteError`."""
-    mark = literal(delimiter)
+    mark = _literal(delimiter)
     cell = rf'(?:{QUOTED}| *(?:[^" {mark}][^{mark}]*)?)'
     whole, unclosed = rf"^(?:{cell}{mark})*{cell}$", rf"^(?:{cell}{mark})*{OPENED}$"
     pieces: list[str] = []  # the lines so far of a row whose quote is open
     start = size = 0
     for texts, numbers in batches:
-        if not pieces and matches(texts, whole).all():
+        if not pieces and _matches(texts, whole).all():
             yield Lines(texts, numbers)
             continue
         # A line inside a quoted cell reads like a line that starts with the opening quote.
         continued = pc.binary_join_element_wise('"', texts, "")
-        ends = matches(texts, whole), matches(continued, whole)
-        stays_open = matches(texts, unclosed), matches(continued, unclosed)
+        ends = _matches(texts, whole), _matches(continued, whole)
+        stays_open = _matches(texts, unclosed), _matches(continued, unclosed)
         rows, starts = [], []
         for place, text in enumerate(texts.to_pylist()):
             inside = bool(pieces)
@@ -80,9 +84,9 @@ def split(rows: pa.StringArray, delimiter: str, quoting: bool) -> pa.ListArray:
 
 def _split_quoted(rows: pa.StringArray, delimiter: str) -> pa.ListArray:
     """Rows [n] -> cells [n, any] with their quotes still on."""
-    mark = literal(delimiter)
+    mark = _literal(delimiter)
     simple = rf'(?: *"[^"{mark}]*" *|[^"{mark}]*)'
-    if matches(rows, rf"^(?:{simple}{mark})*{simple}$").all():
+    if _matches(rows, rf"^(?:{simple}{mark})*{simple}$").all():
         return pc.split_pattern(rows, delimiter)
     # No text file that gets this far holds a NUL, so it can stand for the delimiters outside quotes.
     ended = pc.binary_join_element_wise(rows, delimiter, "")
@@ -92,8 +96,7 @@ def _split_quoted(rows: pa.StringArray, delimiter: str) -> pa.ListArray:
 
 def is_quoted(batches: Iterable[Lines], delimiter: str) -> bool | None:
     """Whether a program quoted these lines, or quotes are just text; None if no cell opens with one."""
-    mark = literal(delimiter)
-    opens_cell = rf"(?:^|{mark})"
+    mark = _literal(delimiter)
     any_quoted = needed = bare = False
     try:
         for rows, _ in join_rows(batches, delimiter):
@@ -104,10 +107,12 @@ def is_quoted(batches: Iterable[Lines], delimiter: str) -> bool | None:
                 # Two stray quotes can look like one cell. Then the lines that they join are rows already.
                 if width > 1 and all(line.count(delimiter) == width - 1 for line in re.findall(".+", row)):
                     return False
+            if needed:
+                continue
             cells = _split_quoted(rows, delimiter).values
-            any_quoted |= matches(rows, opens_cell + ' *"').any()
-            needed |= matches(cells, rf'(?s)^ *".*["\n{mark}].*" *$').any()
-            bare |= matches(cells, '^ *[^" ].*"').any()
+            any_quoted |= _any(rows, rf'(?:^|{mark}) *"')
+            needed |= _any(cells, rf'(?s)^ *".*["\n{mark}].*" *$')
+            bare |= _any(cells, '^ *[^" ].*"')
     except QuoteError:
         return False
     # A program that quotes cells does so for every cell that has a quote in it.

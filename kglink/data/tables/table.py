@@ -88,6 +88,18 @@ def positions(width: int) -> list[str]:
     return [str(number) for number in range(1, width + 1)]
 
 
+def name_columns(source: str, stored: list[str], request: Request) -> tuple[dict[str, str], bool]:
+    """For a format that stores names: {name: stored name}, and whether the columns have real names."""
+    given = request.format.header
+    if isinstance(given, list):
+        if not len(given) == len(set(given)) == len(stored):
+            raise InputError(f"{source}: {request.setting('header')} must list {len(stored)} distinct names")
+        return dict(zip(given, stored, strict=True)), True
+    # pandas numbers the columns of a table without a header from 0.
+    numbered = stored in (positions(len(stored)), ["0", *positions(len(stored) - 1)])
+    return dict(zip(positions(len(stored)) if numbered else stored, stored, strict=True)), not numbered
+
+
 def _find(name: str, columns: list[str]) -> str | None:
     if name in columns:
         return name

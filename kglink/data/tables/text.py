@@ -109,10 +109,10 @@ def _check(file: TextFile, request: Request, guessing: bool) -> None:
     """Refuse bad bytes and overlong lines before anything tries to hold such a line in memory."""
     line, size, unfinished, only_ascii = 1, 0, 0, True
 
-    def refuse(place: str) -> InputError:
+    def refuse(place: str, reason: str = "") -> InputError:
         return InputError(
-            f"{file.path}, {place}: this is not {file.encoding} text. If the file is neither damaged nor "
-            f"binary, set {request.setting('encoding')}."
+            f"{file.path}, {place}: this is not {file.encoding} text{reason}. If the file is neither damaged "
+            f"nor binary, set {request.setting('encoding')}."
         )
 
     try:
@@ -126,7 +126,9 @@ def _check(file: TextFile, request: Request, guessing: bool) -> None:
                         and "\0" not in text
                     ):
                         raise _NotUtf8Error
-                    raise refuse("line " + str(line + text.count("\n", 0, bad)))
+                    line += text.count("\n", 0, bad)
+                    # `surrogateescape` keeps a byte that it cannot decode in the low half of a character.
+                    raise refuse(f"line {line}", f" (it has the byte {ord(text[bad]) & 0xFF:#04x})")
                 breaks = text.count("\n")
                 if unfinished + (text.find("\n") if breaks else len(text)) > MAX_LINE:
                     raise InputError(

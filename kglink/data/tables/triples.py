@@ -27,6 +27,8 @@ def triple_columns(table: Table) -> tuple[str, str | None, str]:
         head_name, tail_name = (name for name in names if name != relation_name)
         return head_name, relation_name, tail_name
     if len(names) == 2:
+        if any(map(is_relation, names)):
+            raise InputError(f"{table.name}: its columns are {names}, so the head or the tail is missing")
         return names[0], None, names[1]
     if len(names) == 1:
         raise InputError(

@@ -38,10 +38,21 @@ def test_unclear_triple_columns_name_the_setting(names, setting):
         triple_columns(table_of(names))
 
 
+def test_a_relation_is_not_taken_for_a_missing_head():
+    with pytest.raises(InputError, match="the head or the tail is missing"):
+        triple_columns(table_of("relation tail"))
+
+
+def test_a_column_that_is_left_out_gets_a_note():
+    table = table_of("head tail label")
+    assert triple_columns(table) == ("head", None, "tail")
+    assert "['label']" in table.notes[0]
+
+
 def test_finding_a_column():
     table = table_of("Title name Name")
     assert [table.column(name) for name in ["TITLE", "Name", "name", 1]] == ["Title", "Name", "name", "Title"]
-    with pytest.raises(InputError, match="no column 'Titel'. Did you mean 'Title'"):
+    with pytest.raises(InputError, match=r"no column 'Titel'\. Did you mean 'Title'"):
         table.column("Titel")
 
 

@@ -48,7 +48,9 @@ def test_json_values_that_no_type_holds_become_text(write, read, values, expecte
 
 
 def test_json_lists_are_rows_without_a_header(write, read):
-    table = read(write('["a", "r", "b"]\n', "t.jsonl"))
+    path = write('["a", "r", "b"]\n', "t.jsonl")
+    assert read(path, header=["x", "y", "z"]).columns == ["x", "y", "z"]
+    table = read(path)
     assert (table.has_header, table.rows) == (False, [["a", "r", "b"]])
 
 

@@ -56,7 +56,7 @@ def test_an_undecided_row_is_kept_and_the_setting_named(write, read):
 
 
 def test_a_misspelt_column_is_compared_with_the_header(write, read):
-    with pytest.raises(InputError, match="no column 'drugs'. Did you mean 'drug'"):
+    with pytest.raises(InputError, match=r"no column 'drugs'\. Did you mean 'drug'"):
         read(write("drug,disease\naspirin,pain\n"), expect=["drugs"]).column("drugs")
 
 

@@ -6,6 +6,7 @@ from collections import Counter
 from kglink.data.tables.compression import suffix
 from kglink.data.tables.format import DELIMITERS, Request
 from kglink.data.tables.header import TITLE_ROWS, has_expected_names, has_usual_names
+from kglink.data.tables.names import is_id
 from kglink.data.tables.text import Lines, TextFile
 from kglink.errors import InputError
 
@@ -22,12 +23,7 @@ def find_delimiter(file: TextFile, sample: Lines, request: Request) -> str:
         for line in lines[:TITLE_ROWS]:
             cells = [cell.replace("\0", " ").strip() for cell in _cells(line, delimiter)]
             named = has_expected_names(cells, request) or has_usual_names(cells)
-            named |= (
-                request.kind == "entities"
-                and delimiter != " "
-                and line is lines[0]
-                and cells[0].lower() == "id"
-            )
+            named |= request.kind == "entities" and delimiter != " " and line is lines[0] and is_id(cells[0])
             if named and len(cells) > 1 and (delimiter != " " or _regularity(lines, " ") == 1):
                 return delimiter
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from kglink.data.tables.format import Request
-from kglink.data.tables.names import find_triple, is_attribute, is_relation
+from kglink.data.tables.names import find_triple, is_attribute, is_id, is_relation
 
 TITLE_ROWS = 30  # at most this many rows stand above a header
 MISSING = {"", "na", "n/a", "nan", "null", "none", "-", "?"}
@@ -92,14 +92,15 @@ def _is_header(rows: Sequence[Row], request: Request) -> bool | None:
     if _expected(request) & {cell.casefold() for cell in first} or _is_usual_header(rows):
         return True
     columns = [[row[place] for row in body if place < len(row)] for place in range(len(first))]
-    if request.kind == "entities" and first[0].casefold() == "id":
+    if request.kind == "entities" and is_id(first[0]):
         return True
 
     everywhere = {cell for row in body for cell in row}
     unlike = 0
     for cell, column in zip(first, columns, strict=True):
         values = [value for value in column if value.casefold() not in MISSING]
-        if cell.casefold() in MISSING:
+        # A long list of names may well hold the word "name" itself.
+        if cell.casefold() in MISSING or (request.kind == "entities" and is_attribute(cell)):
             continue
         recurs = request.kind == "triples" and cell in everywhere
         if recurs or len(cell) > 80 or _shape(cell) in map(_shape, values):

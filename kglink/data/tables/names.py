@@ -18,7 +18,7 @@ ENDS = [
 ]
 RELATIONS = ["relation", "predicate", "relationship", "rel", "relation type", "edge type", "type", "r", "p"]
 MEASURES = {"weight", "score", "value", "count", "confidence", "rating", "time", "timestamp", "date", "year"}
-ATTRIBUTES = {"id", "key", "name", "title", "label", "text", "description", "definition", "type", "category"}
+ATTRIBUTES = {"key", "name", "title", "label", "text", "description", "definition", "type", "category"}
 
 
 def words(name: str) -> str:
@@ -53,7 +53,10 @@ def is_relation(name: str) -> bool:
     )
 
 
+def is_id(name: str) -> bool:
+    return re.fullmatch(r"(\w+ ){0,2}id", words(name)) is not None
+
+
 def is_attribute(name: str) -> bool:
     """Whether tables of entities often have a column of this name."""
-    plain = words(name)
-    return plain in ATTRIBUTES or (plain.endswith(" id") and plain.count(" ") <= 2)
+    return is_id(name) or words(name) in ATTRIBUTES

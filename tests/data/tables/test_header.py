@@ -18,6 +18,8 @@ DATA = Path(__file__).parents[3].parent / "shared" / "data"
         ("film,year\nAlien,1979\nHeat,NA\nUp,2009", "entities", ["film", "year"]),
         ("id,2019,2020\na,1,2", "entities", ["id", "2019", "2020"]),
         ("paperId,abstract\nabc,words", "entities", ["paperId", "abstract"]),
+        ("name,kind\nopen,function\nname,property", "entities", ["name", "kind"]),
+        ("paper_id,2019\na,1", "entities", ["paper_id", "2019"]),
         ("name\nalice\nbob", "entities", ["name"]),
         ("id,title,year,venue\n" + "p,,,\n" * 50, "entities", ["id", "title", "year", "venue"]),
     ],

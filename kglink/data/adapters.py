@@ -17,6 +17,7 @@ def pyg_tables(data: Any, settings: Mapping[str, Any]) -> Tables:
     """A node's id is its index and its attributes are columns. Edge types with equal ends are one pair."""
     entities = {type: _node_table(type, data[type]) for type in data.node_types}
     edges: dict[tuple[str, str], list[pa.Table]] = {}
+    symmetric: dict[tuple[str, str], list[str]] = {}
     for head, relation, tail in data.edge_types:
         if relation.startswith("rev_") and (tail, relation[4:], head) in data.edge_types:
             # `ToUndirected` adds these. Training on them would reveal every held-out triple.
@@ -29,13 +30,20 @@ def pyg_tables(data: Any, settings: Mapping[str, Any]) -> Tables:
             columns["weight"] = _numpy(store["edge_weight"]).astype(np.float64)
         if len(heads):
             edges.setdefault((head, tail), []).append(pa.table(columns))
+            if head == tail and _is_undirected(heads, tails):
+                symmetric.setdefault((head, tail), []).append(relation)
 
     pairs: dict[str, Any] = {}
     for (head, tail), parts in edges.items():
         table, name = pa.concat_tables(parts, promote_options="permissive"), pair_name(head, tail)
         while name in pairs:
             name += "_"
-        pairs[name] = {"head": head, "tail": tail, "file": table}
+        pairs[name] = {
+            "head": head,
+            "tail": tail,
+            "file": table,
+            "symmetric": symmetric.get((head, tail), []),
+        }
         if "weight" in table.column_names:
             table = table.set_column(3, "weight", table["weight"].fill_null(1.0))
             pairs[name] |= {"file": table, "extras": ["weight"]}
@@ -66,6 +74,12 @@ def _labels(factory: Any, kind: str) -> dict[int, str]:
         count = factory.num_entities if kind == "entity" else factory.num_relations
         return {number: str(number) for number in range(count)}
     return dict(sorted((int(number), str(label)) for label, number in numbers.items()))
+
+
+def _is_undirected(heads: np.ndarray, tails: np.ndarray) -> bool:
+    """PyG holds an undirected edge as both of its directions, which must stay in one split."""
+    heads, tails = heads.astype(np.int64), tails.astype(np.int64)
+    return np.array_equal(np.unique(heads << 32 | tails), np.unique(tails << 32 | heads))
 
 
 def _node_table(type: str, store: Any) -> pa.Table:

@@ -29,10 +29,11 @@ from kglink.data.layout import (
     write_array,
     write_table,
 )
-from kglink.data.newcomers import append_entities, read_newcomers
+from kglink.data.newcomers import read_newcomers
 from kglink.data.recipe import Recipe
 from kglink.data.sources import sources_of
 from kglink.data.stream import End, Stream
+from kglink.data.type_builder import concatenate
 from kglink.errors import InputError, suggest
 from kglink.files import build_once, cache_root, writing
 from kglink.hashing import digest
@@ -178,7 +179,7 @@ class Graph:
             raise InputError(f"no entity type {type!r}. {suggest(type, self.entities)}")
         table = read_newcomers(self.entities[type], source)
         if type in self._newcomers:
-            table = append_entities(self._newcomers[type], table)
+            table = concatenate([self._newcomers[type], table], f"entities.{type}")
         return self.__class__(self.folder, self._streams, self._newcomers | {type: table})
 
     def save(self, folder: PathLike, columns: Mapping[str, Sequence[str]] | None = None) -> None:
@@ -223,7 +224,7 @@ class Graph:
         stored, files = self._manifest.entities[name], TypeFiles(self.folder, number)
         table, degree = read_table(files.table), read_array(files.degree)
         if name in self._newcomers:
-            table = append_entities(table, self._newcomers[name])
+            table = concatenate([table, self._newcomers[name]], f"entities.{name}")
             degree = np.pad(degree, (0, table.num_rows - len(degree)))
         link_columns = tuple(stored.link_columns)
         return Entities(

@@ -61,15 +61,15 @@ class _Importer:
             self._read_false(pair)
         if recipe.edges and router:
             self._read_false_edges(recipe.edges, router)
-        for name, builder in self.types.items():
-            if not len(builder.vocabulary) and not self.findings.errors:
-                others = [other for other in self.types if other != name]
-                raise InputError(f"entities.{name}: has no file and is in no triple. {suggest(name, others)}")
 
     def write(self, folder: Path) -> None:
         numbers = {name: builder.vocabulary.final_numbers() for name, builder in self.types.items()}
         sizes = {name: len(values) for name, values in numbers.items()}
         pairs = [builder.finish(numbers, self.findings) for builder in self.pairs.values()]
+        for name, builder in self.types.items():
+            if not len(builder.vocabulary) and not self.findings.errors:
+                others = [other for other in self.types if other != name]
+                raise InputError(f"entities.{name}: has no file and is in no triple. {suggest(name, others)}")
         split_pairs(pairs, sizes)
         types = {}
         for number, (name, builder) in enumerate(self.types.items()):

@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from kglink.data.cells import readings
 from kglink.data.findings import Findings
 from kglink.data.layout import is_list
 from kglink.data.selection import NoRowsError, Selection, column_of, real_columns, select, to_mask
@@ -133,7 +134,7 @@ def _with_numbers(links: Selection, columns: Mapping[str, str], extras: list[str
     for number, name in enumerate(extras):
         role = f"extra{number}"
         values = _numbers(links[role]) if role in columns else np.ones(len(links))
-        wrong = ~np.isfinite(values) | ((values < 0) & (name == "weight"))
+        wrong = ~(abs(values) <= np.finfo(np.float32).max) | ((values < 0) & (name == "weight"))
         if wrong.any():
             wanted = "a number of at least 0" if name == "weight" else "a number"
             raise InputError(f"{next(links.cite(role, wrong))} in column {columns[role]!r} is not {wanted}")
@@ -153,4 +154,6 @@ def _number(text: str) -> float:
     try:
         return float({"true": "1", "false": "0"}.get(text.lower(), text))
     except ValueError:
-        return np.nan
+        # Such as 0,5 or $3. Two readings, as of 1,234, are as good as none.
+        values = set(readings(text).values())
+        return values.pop() if len(values) == 1 else np.nan

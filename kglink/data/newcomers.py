@@ -8,12 +8,11 @@ import pyarrow as pa
 from kglink.console import warn
 from kglink.data.entities import Entities
 from kglink.data.findings import Findings
-from kglink.data.layout import is_list
 from kglink.data.recipe import parse_source
 from kglink.data.selection import ROW_NUMBER
 from kglink.data.sources import EntitySource
 from kglink.data.tables import open_table
-from kglink.data.type_builder import EntityReader
+from kglink.data.type_builder import EntityReader, concatenate
 from kglink.errors import InputError
 
 
@@ -31,7 +30,7 @@ def read_newcomers(entities: Entities, values: Any) -> pa.Table:
         source.id = ROW_NUMBER
 
     findings, reader = Findings(), EntityReader(source, key)
-    table = pa.concat_tables(reader.parts(findings))
+    table = concatenate(list(reader.parts(findings)), header.name)
     if findings.errors:
         raise InputError("\n".join(findings.errors))
     for message in findings.warnings:
@@ -55,22 +54,13 @@ def read_newcomers(entities: Entities, values: Any) -> pa.Table:
     for name in others:
         kind = entities.table[name].type
         cells = pa.nulls(len(ids), kind) if name in absent else table[spelling[name.casefold()]]
-        columns[name] = _fit(cells, kind, f"{header.name}: column {name!r}")
+        columns[name] = _fit(cells, kind)
     return pa.table(columns).select(entities.table.column_names)
 
 
-def append_entities(old: pa.Table, new: pa.Table) -> pa.Table:
-    """A column whose old and new cells differ in type becomes text, as if both came from a CSV file."""
-    kinds = [a.type if a.type == b.type else pa.string() for a, b in zip(old.schema, new.schema, strict=True)]
-    schema = pa.schema(zip(old.column_names, kinds, strict=True))
-    return pa.concat_tables([old.cast(schema), new.cast(schema)])
-
-
-def _fit(cells: pa.ChunkedArray, kind: pa.DataType, where: str) -> pa.ChunkedArray:
-    """`cells` in the type of the old column, or else as text."""
+def _fit(cells: pa.ChunkedArray, kind: pa.DataType) -> pa.ChunkedArray:
+    """`cells` in the type of the old column if they allow it, so that the old cells stay as they are."""
     try:
         return cells.cast(kind)
     except pa.ArrowException:
-        if is_list(kind) or is_list(cells.type) or pa.types.is_nested(kind):
-            raise InputError(f"{where} holds {cells.type}, but the graph's entities have {kind}") from None
-        return cells.cast(pa.string())
+        return cells

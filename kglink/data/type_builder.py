@@ -1,7 +1,8 @@
 """Reading the table of one entity type, and writing it to the store."""
 
 from collections.abc import Iterator
-from itertools import chain
+from dataclasses import replace
+from itertools import groupby
 from pathlib import Path
 from uuid import uuid4
 
@@ -31,7 +32,7 @@ class EntityReader:
     def parts(self, findings: Findings) -> Iterator[pa.Table]:
         key, source, id_column = self._key, self._source, self.id_column
         for rows in select(self.table, [id_column, *self.table.columns], source.where, key):
-            rows = rows.with_column(id_column, rows.ids(id_column))
+            rows = replace(rows, table=_plain(rows.table)).with_column(id_column, rows.ids(id_column))
             blank = to_mask(rows[id_column].is_null())
             places = rows.places(blank)
             findings.count(f"{key}: rows with a blank id", blank.sum(), places, "They are left out.")
@@ -64,26 +65,23 @@ class TypeBuilder:
     def __init__(self, name: str, source: EntitySource, scratch: Path, findings: Findings) -> None:
         self.name, self.source = name, source
         self.link_columns = [column for column, values in source.where.items() if len(values) == 1]
-        self._path = scratch / uuid4().hex
+        self._paths: list[Path] = []
         if source.file is None:
             if stated := sorted(source.model_dump(exclude_defaults=True).keys() - {"missing"}):
                 raise InputError(f"entities.{name}.{stated[0]}: needs a `file`")
             self.vocabulary, self.missing = Vocabulary(), "add"
             self.id_column, self._name_column, self._origin = "id", None, ""
-            write_table(self._path, pa.schema({"id": pa.string()}), [])
+            self.table = pa.schema({"id": pa.string()}).empty_table()
         else:
             reader = EntityReader(source, f"entities.{name}")
-            parts = reader.parts(findings)
-            first = next(parts)
-            write_table(self._path, first.schema, chain([first], parts))
+            # The files of a glob need not agree on their columns' types.
+            for schema, parts in groupby(reader.parts(findings), lambda part: part.schema):
+                self._paths.append(scratch / uuid4().hex)
+                write_table(self._paths[-1], schema, parts)
+            self.table = concatenate([read_table(path) for path in self._paths], reader.table.name)
             self.vocabulary, self.missing = reader.vocabulary, source.missing
             self.id_column, self._name_column = reader.id_column, reader.name_column
             self._origin = reader.table.name
-
-    @property
-    def table(self) -> pa.Table:
-        """The listed entities."""
-        return read_table(self._path)
 
     def write(self, files: TypeFiles) -> StoredType:
         files.folder.mkdir(parents=True)
@@ -92,8 +90,10 @@ class TypeBuilder:
             columns = {field.name: pa.nulls(len(added), field.type) for field in table.schema}
             columns[self.id_column] = pa.array(added, pa.string())
             write_table(files.table, table.schema, [table, pa.table(columns)])
+        elif len(self._paths) == 1:
+            self._paths[0].rename(files.table)
         else:
-            self._path.rename(files.table)
+            write_table(files.table, table.schema, [table])
         link_columns = {name.casefold() for name in self.link_columns}
         return StoredType(
             id_column=self.id_column,
@@ -102,3 +102,25 @@ class TypeBuilder:
             source=self._origin,
             hashes=column_hashes(read_table(files.table)),
         )
+
+
+def concatenate(tables: list[pa.Table], where: str) -> pa.Table:
+    """Tables with the same columns as one. A column of numbers here and text there becomes text."""
+    fields = []
+    for name in tables[0].column_names:
+        schemas = [table.select([name]).schema for table in tables]
+        try:
+            fields.append(pa.unify_schemas(schemas, promote_options="permissive").field(0))
+        except pa.ArrowException:
+            kinds = list(dict.fromkeys(schema.types[0] for schema in schemas))
+            if any(map(pa.types.is_nested, kinds)):
+                raise InputError(f"{where}: column {name!r} holds {' and '.join(map(str, kinds))}") from None
+            fields.append(pa.field(name, pa.string()))
+    return pa.concat_tables(table.cast(pa.schema(fields), safe=False) for table in tables)
+
+
+def _plain(table: pa.Table) -> pa.Table:
+    """Without the encodings that an Arrow file cannot append to, such as that of a pandas category."""
+    kinds = [kind.value_type if pa.types.is_dictionary(kind) else kind for kind in table.schema.types]
+    kinds = [pa.string() if pa.types.is_string_view(kind) else kind for kind in kinds]
+    return table.cast(pa.schema(zip(table.column_names, kinds, strict=True)))

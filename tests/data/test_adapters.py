@@ -54,6 +54,13 @@ def test_from_pyg():
     assert graph.entities["film"].table.to_pylist()[1] == {"id": "1", "x": [3, 4], "title": "Solo"}
 
 
+def test_undirected_pyg_edges_are_symmetric():
+    data = HeteroData(user=Nodes(num_nodes=3))
+    data["user", "knows", "user"] = {"edge_index": Tensor([[0, 1], [1, 0]])}
+    data["user", "follows", "user"] = {"edge_index": Tensor([[0, 1, 2], [1, 0, 0]])}
+    assert Graph.from_pyg(data).schema.pairs["user_to_user"].symmetric == ("knows",)
+
+
 def test_from_pykeen(spelled):
     def factory(triples, entities):
         return SimpleNamespace(mapped_triples=Tensor(triples), entity_to_id=entities, relation_to_id={"r": 0})

@@ -109,6 +109,18 @@ def test_any_form_of_a_table_gives_the_same_graph(graph_of, write, tmp_path):
     assert [graph_of(file=form).describe() for form in forms] == [expected] * len(forms)
 
 
+def test_the_files_of_an_entity_table_may_differ_in_types(graph_of, write, tmp_path):
+    first = pd.DataFrame({"id": [1, 2], "kind": pd.Categorical(["a", "b"]), "size": [1, 2]})
+    second = pd.DataFrame({"id": [3], "kind": pd.Categorical(["c"]), "size": [2.5]})
+    first.to_parquet(tmp_path / "1.parquet")
+    second.to_parquet(tmp_path / "2.parquet")
+    files = [tmp_path / "1.parquet", tmp_path / "2.parquet", write("3.csv", "id,kind,size\n4,d,big\n")]
+    for count, sizes in [(2, [1, 2, 2.5]), (3, ["1", "2", "2.5", "big"])]:
+        entities = graph_of(files[:count], train=[("1", "r", "3")]).entities["entity"]
+        assert entities.column("size").to_pylist() == sizes
+        assert entities.column("kind").to_pylist() == [*"abcd"][: count + 1]
+
+
 def test_ids_that_look_like_other_things_stay_as_they_are(write, tmp_path):
     ids = ["nan", "NA", "null", "None", "007", "7", "7.0", "1e3", "true", "Zoë", "東京", 'say "hi']
     graph = Graph.from_path(write("odd.tsv", tsv((id, "NA", "hub") for id in ids)))
@@ -252,7 +264,7 @@ def test_new_entities_fit_the_old_columns(graph_of):
         "size": ["1", "2", "$3"],
         "vector": [[1.0], [2.0], [3.0]],
     }
-    with pytest.raises(InputError, match="column 'vector' holds string"):
+    with pytest.raises(InputError, match=r"column 'vector' holds list.* and string"):
         graph.with_entities("entity", pa.table({"size": [3], "vector": ["x"]}))
 
 

@@ -123,7 +123,7 @@ def test_missing_ids_are_added_or_skipped(graph_of, missing, ids, count):
 
 
 def test_a_held_out_file_needs_no_weight(graph_of):
-    train = pa.table({"head": ["a"], "tail": ["b"], "weight": ["0.5"]})
+    train = pa.table({"head": ["a"], "tail": ["b"], "weight": ["0,5"]})
     graph = graph_of(train=train, test=pa.table({"head": ["b"], "tail": ["a"]}), extras=["weight"])
     assert [graph.extras("links", split)["weight"].tolist() for split in ("train", "test")] == [[0.5], [1]]
     assert "the column 'weight' is not used" in str(graph_of(train=train).report())
@@ -136,6 +136,7 @@ def test_a_held_out_file_needs_no_weight(graph_of):
         ({}, {"head": None}, "pairs.links: `head` and `tail` must name"),
         ({}, {"train": None}, "pairs.links: give `file`, `train` or `join`"),
         ({}, {"train": "absent.csv"}, "absent.csv"),
+        ({}, {"train": pa.table({"head": [""], "tail": ["a"]})}, "pairs.links: there are no triples"),
         ({}, {"file": "links.csv"}, "not both"),
         ({}, {"symetric": True}, "pairs.links.symetric: unknown key. Did you mean 'symmetric'"),
         ({}, {"symmetric": ["like"]}, "pairs.links.symmetric: no relation 'like'. Did you mean 'likes'"),

@@ -1,6 +1,8 @@
 """The errors that kglink raises on purpose. The command line prints them without a traceback."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 
@@ -16,6 +18,12 @@ class InputError(KglinkError, ValueError):
     exit_code = 2
 
 
+class Interrupted(KglinkError):
+    """A signal asked the job to stop, and all of its processes have agreed to."""
+
+    exit_code = 130
+
+
 def suggest(word: str, known: Iterable[str]) -> str:
     """The end of a message about an unknown `word`: the nearest known ones, or else the first few."""
     options = list(known)
@@ -23,3 +31,16 @@ def suggest(word: str, known: Iterable[str]) -> str:
         return f"Did you mean {' or '.join(map(repr, nearest))}?"
     listed = ", ".join(map(repr, options[:12])) + (", ..." if len(options) > 12 else "")
     return f"Known: {listed or 'none'}."
+
+
+@contextmanager
+def under(key: str, leading: bool = False) -> Iterator[None]:
+    """Put `key` before the message of an `InputError`: joined to the key that it begins with, if it has one.
+
+    With `leading`, whatever it begins with is no key.
+    """
+    try:
+        yield
+    except InputError as error:
+        has_key = not leading and re.match(r"[a-z_0-9]+(\.[a-z_0-9]+)*: ", str(error))
+        raise InputError(f"{key}{'.' if has_key else ': '}{error}") from error.__cause__

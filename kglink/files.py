@@ -57,6 +57,21 @@ def read_json(path: Path) -> Any:
     return json.loads(path.read_text(encoding="utf-8"))
 
 
+def replace_folder(new: Path, folder: Path) -> None:
+    """Put the folder `new` in the place of `folder`. Entries of the old one that `new` lacks are kept."""
+    old = folder.with_name(folder.name + ".old")
+    with writing(folder):
+        if folder.exists():
+            shutil.rmtree(old, ignore_errors=True)
+            folder.rename(old)
+        new.rename(folder)
+        for entry in list(old.iterdir()) if old.exists() else ():
+            if not (folder / entry.name).exists():
+                entry.rename(folder / entry.name)
+        sync(folder.parent)
+    shutil.rmtree(old, ignore_errors=True)
+
+
 def is_complete(folder: Path) -> bool:
     """Whether `build_once` finished `folder`, and its files still have their sizes."""
     try:

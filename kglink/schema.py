@@ -3,6 +3,8 @@
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
+import numpy as np
+
 Side = Literal["head", "tail"]
 Split = Literal["train", "valid", "test"]
 SPLITS: tuple[Split, ...] = ("train", "valid", "test")
@@ -26,8 +28,18 @@ class Pair:
 
     @property
     def sides(self) -> tuple[Side, ...]:
-        """The sides that are trained and evaluated."""
+        """The sides that are evaluated."""
         return ("tail", "head") if self.predict == "both" else (self.predict,)
+
+    @property
+    def trained_sides(self) -> tuple[Side, ...]:
+        """A symmetric triple is stored one way round, so both of its ends must learn to find the other."""
+        return ("tail", "head") if self.symmetric else self.sides
+
+    def both_ways(self, triples: np.ndarray) -> np.ndarray:
+        """triples [n, 3] -> those, and after them the reverse of each whose relation is symmetric."""
+        symmetric = np.isin(triples[:, 1], [self.relations.index(name) for name in self.symmetric])
+        return np.concatenate([triples, triples[symmetric, ::-1]])
 
     def given_type(self, side: Side) -> str:
         """The type of the entity in a query that asks for `side`."""
@@ -51,7 +63,9 @@ class Schema:
     @classmethod
     def from_dict(cls, values: dict[str, Any]) -> "Schema":
         pairs = {
-            name: Pair(**pair | {"relations": tuple(pair["relations"]), "symmetric": tuple(pair["symmetric"])})
+            name: Pair(
+                **pair | {"relations": tuple(pair["relations"]), "symmetric": tuple(pair["symmetric"])}
+            )
             for name, pair in values["pairs"].items()
         }
         return cls(dict(values["entities"]), pairs)

@@ -1,15 +1,19 @@
 """The contract of an encoder."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 from torch import Tensor
 
 from kglink.data.entities import Entities
 from kglink.data.ragged import Ragged
+from kglink.errors import InputError
 from kglink.model.component import Component
+from kglink.model.table import Table
 
 
 class Encoded(NamedTuple):
@@ -19,13 +23,20 @@ class Encoded(NamedTuple):
     states: Tensor | None = None
     mask: Tensor | None = None
 
+    def at(self, rows: Tensor) -> "Encoded":
+        states, mask = (None if part is None else part.index_select(0, rows) for part in self[1:])
+        return Encoded(self.vectors.index_select(0, rows), states, mask)
+
 
 class Encoder(Component):
-    """Turns entities into vectors. Its methods are called in the order in which they stand here.
+    """Turns entities into vectors. Most define `build`, `prepare` and `forward`.
 
     `columns` are the columns that it reads; left empty, they become all but the id. Encoders with the same
     `share` use the weights of the first of them. A scorer picks encoders by `name`, by default their kind.
     """
+
+    # The arguments that shape the weights, and so must agree among encoders that share them.
+    weight_arguments: ClassVar[tuple[str, ...]] = ()
 
     def __init__(
         self, columns: Sequence[str] = (), *, share: str | None = None, name: str | None = None
@@ -35,6 +46,7 @@ class Encoder(Component):
         self.share = share
         self.name = name or self.kind or type(self).__name__
         self.fitted: dict[str, Any] = {}
+        self.aliases: dict[str, str] = {}
 
     def fit(self, entities: Sequence[Entities]) -> None:
         """Learn what training does not, such as scales, and keep it in `self.fitted` as JSON values.
@@ -64,8 +76,48 @@ class Encoder(Component):
         """
         return None
 
+    def costs(self, inputs: Mapping[str, np.ndarray | Ragged]) -> np.ndarray | None:
+        """The work [n] of encoding each entity, in tokens. By default the length of its longest input."""
+        lengths = [column.lengths for column in inputs.values() if isinstance(column, Ragged)]
+        return np.maximum.reduce(lengths) if lengths else None
+
     def save_files(self, folder: Path) -> None:
         """Write what the encoder needs beside its weights, such as a tokenizer."""
 
     def load_files(self, folder: Path) -> None:
         """Read what `save_files` wrote. A saved model calls this in place of `fit`."""
+
+    def match(self, leader: "Encoder") -> None:
+        """Get ready to share the weights of `leader`: as many columns as it has are known by its names."""
+        if type(self) is not type(leader):
+            raise InputError(f"share: {self.share!r} is a {leader.class_name()}, so this must be one too")
+        for key in leader.weight_arguments:
+            if (own := self.arguments.get(key)) != (first := leader.arguments.get(key)):
+                raise InputError(f"{key}: must be {first!r} in all that share {self.share!r} (got {own!r})")
+        if len(self.columns) == len(leader.columns) and self.columns != leader.columns:
+            self.aliases, self.columns = dict(zip(leader.columns, self.columns, strict=True)), leader.columns
+
+    def aliased(self, entities: Entities) -> Entities:
+        """The entities with their columns named as this encoder knows them."""
+        if not self.aliases:
+            return entities
+        columns = {alias: entities.column(name) for alias, name in self.aliases.items()}
+        return replace(entities, table=pa.table({"": entities.ids} | columns), id_column="", name_column=None)
+
+    def tie(self, leader: "Encoder") -> None:
+        """Use the weights of `leader`, and all else that it has fitted or built."""
+        shared = {key: vars(leader)[key] for key in ("_parameters", "_buffers", "_modules", "fitted")}
+        vars(self).update(vars(leader) | vars(self) | shared)
+
+
+class TableEncoder(Encoder):
+    """An encoder whose weights are a sharded `table`, made in `build`.
+
+    Its `forward` gets two more inputs: `row_ids [k]`, as `rows_for` gave them, and those `rows [k, dim]`.
+    """
+
+    table: Table
+
+    def rows_for(self, inputs: dict[str, Tensor]) -> Tensor:
+        """The distinct rows [k] of the table that the entities need. There may be no entities."""
+        raise NotImplementedError

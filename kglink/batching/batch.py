@@ -1,0 +1,70 @@
+"""What one process gets for one step."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, fields, is_dataclass, replace
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from kglink.batching.sampler import Cursor
+from kglink.schema import Side
+
+
+@dataclass(frozen=True)
+class Attached:
+    """The entities of one type that this process encodes, each once: sorted global `ids [n]` and `inputs`."""
+
+    ids: Tensor
+    inputs: dict[str, Tensor]
+
+
+@dataclass(frozen=True)
+class Pool:
+    """The step's candidates of one type: global `ids [c]`, of which process p provides the next `counts[p]`.
+
+    `provided` are the local indices of this process's own.
+    """
+
+    ids: Tensor
+    counts: list[int]
+    provided: Tensor
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Every type and pair of the schema has its entry, empty if this process has none of it.
+
+    entities: for each type, the entities that `pairs` and `Pool.provided` refer to, and no others.
+    pairs:    for each pair, [m, 3]: the head's index in `entities`, the relation, the tail's index.
+    extras:   for each pair, its extra columns [m].
+    pools:    the candidates of each type that the step asks for on any process.
+    known:    for each pair and side, [2, k]: the rows of `pairs` and places in the pool where a candidate
+              is a training answer, and so no negative.
+    totals:   each pair's number of triples over all processes. Divide summed losses by these.
+    next:     where the sampler goes on after this step.
+    """
+
+    entities: dict[str, Attached]
+    pairs: dict[str, Tensor]
+    extras: dict[str, dict[str, Tensor]]
+    pools: dict[str, Pool]
+    known: dict[tuple[str, Side], Tensor]
+    totals: dict[str, int]
+    next: Cursor
+
+    def to(self, device: torch.device | str) -> "Batch":
+        return _apply(self, lambda tensor: tensor.to(device, non_blocking=True))
+
+    def pin_memory(self) -> "Batch":
+        return _apply(self, Tensor.pin_memory)
+
+
+def _apply(value: Any, function: Callable[[Tensor], Tensor]) -> Any:
+    if isinstance(value, Tensor):
+        return function(value)
+    if isinstance(value, dict):
+        return {key: _apply(item, function) for key, item in value.items()}
+    if is_dataclass(value) and not isinstance(value, type):
+        return replace(value, **{f.name: _apply(getattr(value, f.name), function) for f in fields(value)})
+    return value

@@ -1,0 +1,93 @@
+"""The candidates of a step: one pool for each entity type, which all queries of all processes share."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from pydantic import NonNegativeInt, StrictBool
+
+from kglink.batching.triples import Triples
+from kglink.data.graph import Graph
+from kglink.schema import ANSWER, GIVEN, Pair, Side
+from kglink.settings import Settings
+
+Count = NonNegativeInt | Literal["all", "auto"]
+
+
+class Negatives(Settings):
+    """Where a step's candidates come from. See docs/training.md."""
+
+    uniform: Count | dict[str, Count] = "auto"
+    in_batch: StrictBool | NonNegativeInt = True
+    hard: NonNegativeInt = 0
+    false_triples: NonNegativeInt = 4
+
+    def uniform_for(self, type: str) -> Count:
+        return self.uniform.get(type, "auto") if isinstance(self.uniform, dict) else self.uniform
+
+    def uniform_count(self, type: str, entities: int) -> int:
+        """How many of a type's entities are drawn. A small type is cheap to score whole."""
+        count = self.uniform_for(type)
+        if count == "auto":
+            return entities if entities <= 2048 else 1024
+        return entities if count == "all" else min(count, entities)
+
+
+def query_codes(pair: Pair, side: Side, triples: np.ndarray) -> np.ndarray:
+    """triples [m, 3] -> one number [m] for each query, that is, for its given entity and its relation."""
+    return triples[:, GIVEN[side]].astype(np.int64) * len(pair.relations) + triples[:, 1]
+
+
+@dataclass(frozen=True)
+class Mined:
+    """The hardest `candidates [q, depth]` of the queries with these sorted `codes [q]`, padded with -1."""
+
+    codes: np.ndarray
+    candidates: np.ndarray
+
+    def draw(self, codes: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
+        """`count` of each query's candidates, in one flat array."""
+        drawn = random.permuted(self.candidates[np.searchsorted(self.codes, codes)], axis=1)
+        drawn = np.take_along_axis(drawn, (drawn < 0).argsort(axis=1, kind="stable"), axis=1)[:, :count]
+        return drawn[drawn >= 0]
+
+
+def draw_candidates(
+    graph: Graph,
+    triples: Triples,
+    negatives: Negatives,
+    mined: dict[tuple[str, Side], Mined],
+    random: np.random.Generator,
+) -> dict[str, np.ndarray]:
+    """The sorted, distinct candidates of each type that the triples' queries ask for."""
+    answers: dict[str, list[np.ndarray]] = {}
+    chosen: dict[str, list[np.ndarray]] = {name: [] for name in graph.schema.entities}
+    for number, pair in enumerate(graph.schema.pairs.values()):
+        rows = triples.rows[triples.pairs == number]
+        for side in pair.trained_sides if len(rows) else ():
+            type = pair.answer_type(side)
+            answers.setdefault(type, []).append(rows[:, ANSWER[side]])
+            if lists := mined.get((pair.name, side)):
+                chosen[type].append(lists.draw(query_codes(pair, side, rows), negatives.hard, random))
+            if negatives.false_triples and len(false := graph.known(pair.name, side, "false")):
+                found = false.of(rows[:, GIVEN[side]], rows[:, 1])
+                chosen[type].append(_some_of_each(*found, negatives.false_triples, random))
+
+    for type, parts in answers.items():
+        in_batch, entities = np.unique(np.concatenate(parts)), graph.schema.entities[type]
+        if negatives.in_batch is not True:
+            in_batch = random.permutation(in_batch)[: int(negatives.in_batch)]
+        uniform = random.choice(
+            entities, negatives.uniform_count(type, entities), replace=False, shuffle=False
+        )
+        chosen[type] += [in_batch, uniform]
+    return {type: np.unique(np.concatenate(parts)) for type, parts in chosen.items() if parts}
+
+
+def _some_of_each(
+    rows: np.ndarray, values: np.ndarray, count: int, random: np.random.Generator
+) -> np.ndarray:
+    """At most `count` of the values of each row, at random."""
+    order = np.lexsort((random.random(len(rows)), rows))
+    rows = rows[order]
+    return values[order][np.arange(len(rows)) - np.searchsorted(rows, rows) < count]

@@ -1,0 +1,136 @@
+"""The plan of training: which triples and candidates make each step, and this process's share of them.
+
+Every process works out the whole of each step, from the data, the seed and the step's number alone, and
+then keeps its share. So the processes agree without a word, and their number never changes a step.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from torch.utils.data import IterableDataset, get_worker_info
+
+from kglink.batching.division import Rule, Step, by_rule, equal_cost, providers, starts_group
+from kglink.batching.groups import Order
+from kglink.batching.negatives import Mined, Negatives, draw_candidates
+from kglink.batching.orders import make_order
+from kglink.batching.triples import Nodes, Triples
+from kglink.data.graph import Graph
+from kglink.errors import InputError
+from kglink.hashing import seed_of
+from kglink.schema import Side
+
+
+@dataclass(frozen=True)
+class Cursor:
+    """A place in training: the epoch, from 0, and how many of its triples are done."""
+
+    epoch: int = 0
+    position: int = 0
+
+
+@dataclass(frozen=True)
+class Share:
+    """A step's `triples` and which are `mine`; for each type, the `candidates` that each process provides."""
+
+    triples: Triples
+    mine: np.ndarray
+    candidates: dict[str, list[np.ndarray]]
+    rank: int
+    next: Cursor
+
+
+class Sampler(IterableDataset[Share]):
+    """Yields this process's `Share` of each step of one epoch. Every process gets the same number of them.
+
+    Use it as `DataLoader(sampler, batch_size=None, collate_fn=Collate(...))`, with any number of workers. Do
+    not pass that loader to `accelerator.prepare`, which would shard it a second time.
+
+    A step has `batch_size` triples over all processes, or with `batch_tokens` as many as fit that cost.
+    `costs` gives each entity's cost, such as its number of tokens; the default is 1.
+    """
+
+    def __init__(
+        self,
+        graph: Graph,
+        batch_size: int = 512,
+        *,
+        rank: int = 0,
+        processes: int = 1,
+        seed: int = 0,
+        order: Order = "random",
+        negatives: Negatives | None = None,
+        batch_tokens: int | None = None,
+        costs: Mapping[str, np.ndarray] | None = None,
+        divide: Rule | None = None,
+    ) -> None:
+        if not 0 <= rank < processes:
+            raise InputError(f"rank: {rank} is not one of {processes} processes")
+        if (budget := batch_size if batch_tokens is None else batch_tokens) < 1:
+            raise InputError(f"batch_size, batch_tokens: must be at least 1 (got {budget})")
+        self.graph, self.rank, self.processes, self.seed = graph, rank, processes, seed
+        self.budget, self.by_cost, self.order, self.divide = budget, batch_tokens is not None, order, divide
+        self.negatives = negatives or Negatives()
+        self.mined: dict[tuple[str, Side], Mined] = {}
+        self.cursor = Cursor()
+        self.epoch_order, self.nodes = make_order(graph, order), Nodes(graph)
+        self.costs = np.ones(self.nodes.count, np.int32)
+        for type, cost in (costs or {}).items():
+            self.costs[self.nodes.starts[type] :][: len(cost)] = np.maximum(cost, 1)
+
+    def set_epoch(self, epoch: int) -> None:
+        """Start at the beginning of `epoch`. To resume within one, set `cursor` to a batch's `next`."""
+        self.cursor = Cursor(epoch)
+
+    def __iter__(self) -> Iterator[Share]:
+        worker = get_worker_info()
+        for turn, (step, cursor, after) in enumerate(self.steps()):
+            if worker is None or turn % worker.num_workers == worker.id:
+                yield self.share(step, cursor, after)
+
+    def steps(self) -> Iterator[tuple[Step, Cursor, Cursor]]:
+        """Cut the rest of the epoch into steps. Each comes with the cursor before it and the one after it."""
+        epoch, position = self.cursor.epoch, self.cursor.position
+        windows = self.epoch_order.windows(seed_of(self.seed, "order", epoch), position)
+        waiting, groups = Triples.of_pair(0, np.empty((0, 3)), {}), np.empty(0, np.int64)
+        while True:
+            # A triple costs at least 1, so one more than the budget is enough to see where the step ends.
+            while len(waiting) <= self.budget and (window := next(windows, None)):
+                waiting, groups = Triples.join([waiting, window[0]]), np.concatenate([groups, window[1]])
+            if not len(waiting):
+                return
+            step = self._cut(waiting[: self.budget + 1], groups[: self.budget + 1])
+            waiting, groups = waiting[len(step) :], groups[len(step) :]
+            after = Cursor(epoch, position + len(step)) if len(waiting) else Cursor(epoch + 1)
+            yield step, Cursor(epoch, position), after
+            position += len(step)
+
+    def _cut(self, triples: Triples, groups: np.ndarray) -> Step:
+        """The next step: as many triples as fit, and of the last group all or nothing if it can be helped."""
+        ends, first = self.nodes.of(triples), starts_group(groups)
+        costs = self.costs[ends]
+        costs[~first[:, None] & (ends == groups[:, None]) & (ends[:, :1] != ends[:, 1:])] = 0
+        step = Step(triples, groups, costs.sum(axis=1))
+        size = self.budget
+        if self.by_cost:
+            size = max(int(np.searchsorted(np.cumsum(step.costs), self.budget, side="right")), 1)
+        if size < len(step) and self.order in ("by_head", "by_tail"):
+            size = int(np.flatnonzero(first[: size + 1])[-1]) or size
+        return step[:size]
+
+    def share(self, step: Step, cursor: Cursor, after: Cursor) -> Share:
+        """Draw the step's candidates, then divide its triples and the encoding of its candidates."""
+        random = np.random.default_rng(seed_of(self.seed, "negatives", cursor.epoch, cursor.position))
+        drawn = draw_candidates(self.graph, step.triples, self.negatives, self.mined, random)
+        if self.divide:
+            owners = by_rule(step, self.processes, self.divide)
+        else:
+            owners = equal_cost(step, self.processes, alike=self.order != "neighbourhood")
+        nodes = np.concatenate([ids + self.nodes.starts[type] for type, ids in drawn.items()])
+        provider = providers(nodes, self.nodes.of(step.triples), owners, self.costs, self.processes)
+        by_type = np.split(provider, np.cumsum([len(ids) for ids in drawn.values()])[:-1])
+        candidates = {
+            type: [ids[ranks == rank] for rank in range(self.processes)]
+            for (type, ids), ranks in zip(drawn.items(), by_type, strict=True)
+        }
+        return Share(step.triples, np.flatnonzero(owners == self.rank), candidates, self.rank, after)

@@ -1,0 +1,81 @@
+"""From a config to a graph, a model and a trainer."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from kglink.config import Config, ScorerConfig, Scoring, Spec
+from kglink.data.graph import Graph
+from kglink.hashing import seed_of
+from kglink.inference.metrics import Metric
+from kglink.inference.predictor import LinkPredictor
+from kglink.model.decoders.base import Decoder
+from kglink.model.encoders.base import Encoder
+from kglink.model.losses import Loss
+from kglink.model.scorer import Scorer
+from kglink.model.specs import from_config
+from kglink.training.arguments import TrainingArguments
+from kglink.training.callbacks import Callback
+from kglink.training.trainer import Trainer
+
+
+def build_graph(config: Config, strict: bool = True) -> Graph:
+    return Graph.from_tables(
+        config.entities,
+        config.pairs,
+        nodes=config.nodes,
+        edges=config.edges,
+        data_dir=config.data_dir,
+        strict=strict,
+    )
+
+
+def build_model(config: Config, graph: Graph) -> LinkPredictor:
+    torch.manual_seed(seed_of(config.train.seed))  # A user's class may draw its weights when it is made.
+    encoders = {}
+    for type in graph.schema.entities:
+        key, specs = f"entities.{type}", config.entities[type].encoders if type in config.entities else []
+        if not specs and config.nodes:
+            key, specs = "nodes", config.nodes.encoders
+        encoders[type] = _make_all(Encoder, specs, f"{key}.encoders")
+    scorers = {}
+    for pair in graph.schema.pairs:
+        own = config.pairs.get(pair)
+        if config.edges and not (own and (own.scorers or own.only_scorer)):
+            scorers[pair] = _scorers(config.edges, "edges")
+        else:
+            scorers[pair] = _scorers(own or Scoring(), f"pairs.{pair}")
+    return LinkPredictor(graph.schema, encoders, scorers, dim=config.dim)
+
+
+def build_arguments(config: Config, overwrite: bool = False) -> TrainingArguments:
+    output = Path(config.output).expanduser()
+    return TrainingArguments(**dict(config.train), output=output, wandb=config.wandb, overwrite=overwrite)
+
+
+def build_trainer(config: Config, graph: Graph, overwrite: bool = False) -> Trainer:
+    return Trainer(
+        build_model(config, graph),
+        graph,
+        build_arguments(config, overwrite),
+        metrics=_make_all(Metric, config.metrics, "metrics"),
+        callbacks=_make_all(Callback, config.callbacks, "callbacks"),
+        config=config.model_dump(exclude_unset=True, warnings=False),
+    )
+
+
+def _scorers(scoring: Scoring, key: str) -> list[Scorer]:
+    keyed = {f"{key}.scorers.{number}": scorer for number, scorer in enumerate(scoring.scorers)}
+    scorers = []
+    for own_key, scorer in (keyed or {key: ScorerConfig(**scoring.only_scorer)}).items():
+        settings = dict(scorer)
+        for name, base in (("decoder", Decoder), ("loss", Loss)):
+            if spec := settings[name]:
+                settings[name] = from_config(base, spec.model_dump(), f"{own_key}.{name}")
+        scorers.append(Scorer(**settings))
+    return scorers
+
+
+def _make_all(base: type, specs: list[Spec], key: str) -> list[Any]:
+    return [from_config(base, spec.model_dump(), f"{key}.{number}") for number, spec in enumerate(specs)]

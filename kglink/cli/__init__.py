@@ -1,0 +1,26 @@
+"""The command line. A command imports what it needs when it runs, so that `--help` answers at once."""
+
+import typer
+
+from kglink.cli import evaluate, example, inspect, train
+from kglink.cli.failures import reported_once
+
+app = typer.Typer(
+    help="Predict links in knowledge graphs. Any command also runs under `accelerate launch -m kglink`.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+# An override may be written as an option, `--train.epochs=3`, as a sweep's agent does.
+WITH_OVERRIDES = {"ignore_unknown_options": True}
+
+app.command()(example.example)
+app.command(context_settings=WITH_OVERRIDES)(inspect.inspect)
+app.command(context_settings=WITH_OVERRIDES)(train.train)
+app.command()(evaluate.evaluate)
+
+
+def main() -> None:
+    with reported_once():
+        app(prog_name="kglink")

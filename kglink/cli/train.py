@@ -1,0 +1,45 @@
+"""`kglink train`."""
+
+from typing import Annotated
+
+import typer
+
+from kglink.cli.options import Overrides, Source
+from kglink.cli.printing import print_metrics
+from kglink.console import note, warn
+
+CHECKED_TEXTS = 10_000
+
+
+def train(
+    source: Source,
+    overrides: Overrides = None,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Delete the run in `output` and start again.")
+    ] = False,
+) -> None:
+    """Train, then evaluate the best model. The same command again resumes."""
+    from kglink.build import build_graph, build_trainer
+    from kglink.config import load_config
+    from kglink.distributed import World
+    from kglink.training import memory
+    from kglink.training.text_checks import text_warnings
+
+    config = load_config(source, overrides or ())
+    # Before the processes join: an import can take longer than a collective may wait.
+    graph = build_graph(config)
+    world = World.launched()
+    trainer = build_trainer(config, graph, overwrite and not world.is_restart)
+    if world.is_main:
+        report, args = graph.report(), trainer.args
+        triples = sum(pair["train"] for pair in report["pairs"].values())
+        note(f"{sum(report['entities'].values()):,} entities, {triples:,} stored training triples")
+        for warning in report["warnings"] + text_warnings(trainer.model, CHECKED_TEXTS):
+            warn(warning)
+        note(f"{world.size} process(es) on {world.device.type} in {args.precision}")
+        note(f"memory for each: {memory.summary(memory.estimate(trainer.model, args, world.size))}")
+    metrics = trainer.train()
+    for split in ("valid", "test"):
+        if split in metrics:
+            print_metrics(split, metrics[split], groups=("side", "pair", "seen"))
+    note(f"The model, metrics.json and report.html are in {trainer.args.output}")

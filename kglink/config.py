@@ -1,0 +1,165 @@
+"""From a YAML file and dotted overrides to validated settings."""
+
+import json
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import BeforeValidator, ConfigDict, Field, PositiveFloat, model_validator
+
+from kglink.data.sources import EdgesSource, EntitySource, NodesSource, PairSource, sources_of
+from kglink.errors import InputError
+from kglink.settings import Settings
+from kglink.training.arguments import TrainSettings
+from kglink.training.wandb_settings import WandbSettings
+from kglink.yaml_reader import MAX_DEPTH, parse_yaml, read_yaml
+
+PATH_KEYS = ("data_dir", "output", "train.warm_start")
+
+
+class Spec(Settings):
+    """A class by its `kind`, and its arguments, which are checked once the class is known."""
+
+    model_config = ConfigDict(extra="allow")
+    kind: str
+
+    @model_validator(mode="before")
+    @classmethod
+    def _kind_alone(cls, value: Any) -> Any:
+        return {"kind": value} if isinstance(value, str) else value
+
+
+Specs = Annotated[
+    list[Spec], BeforeValidator(lambda value: [value] if isinstance(value, str | dict) else value)
+]
+
+
+class ScorerConfig(Settings):
+    decoder: Spec | None = None
+    loss: Spec | None = None
+    encoders: list[str] | None = None
+    normalize: bool | None = None
+    temperature: PositiveFloat | None = None
+    weight: float = 1.0
+
+
+class Scoring(Settings):
+    """A list of `scorers`, or the keys of the only one."""
+
+    scorers: list[ScorerConfig] = Field(default_factory=list)
+    decoder: Spec | None = None
+    loss: Spec | None = None
+    normalize: bool | None = None
+    temperature: PositiveFloat | None = None
+
+    @property
+    def only_scorer(self) -> dict[str, Any]:
+        keys = ("decoder", "loss", "normalize", "temperature")
+        return {key: getattr(self, key) for key in keys if getattr(self, key) is not None}
+
+    @model_validator(mode="after")
+    def _one_form(self) -> Self:
+        if self.scorers and self.only_scorer:
+            raise ValueError(f"with `scorers`, `{next(iter(self.only_scorer))}` belongs to one of them")
+        return self
+
+
+class EntityConfig(EntitySource):
+    encoders: Specs = Field(default_factory=list)
+
+
+class NodesConfig(NodesSource):
+    encoders: Specs = Field(default_factory=list)
+
+
+class PairConfig(PairSource, Scoring):
+    pass
+
+
+class EdgesConfig(EdgesSource, Scoring):
+    pass
+
+
+class Config(Settings):
+    data_dir: str = "."
+    entities: dict[str, Annotated[EntityConfig, BeforeValidator(lambda value: value or {})]] = Field(
+        default_factory=dict
+    )
+    pairs: dict[str, PairConfig] = Field(default_factory=dict)
+    nodes: NodesConfig | None = None
+    edges: EdgesConfig | None = None
+    dim: int | None = Field(None, ge=1, le=1 << 40)
+    train: TrainSettings = Field(default_factory=TrainSettings)
+    metrics: Specs = Field(default_factory=list)
+    callbacks: Specs = Field(default_factory=list)
+    wandb: WandbSettings = Field(default_factory=WandbSettings)
+    output: str = Field(min_length=1)
+
+
+def load_config(source: str | os.PathLike[str], overrides: Sequence[str] = ()) -> Config:
+    """`source` is a YAML file, a folder of train, valid and test files, or one triple file.
+
+    `data_dir` in a file is relative to that file. As an override, like `output`, it is relative to here.
+    """
+    path = Path(source).absolute()
+    if path.is_dir() and (path / "config.yaml").is_file() and not any(path.glob("train*")):
+        path = path / "config.yaml"
+    is_yaml = path.suffix.lower() in (".yaml", ".yml") and not path.is_dir()
+    values = read_yaml(path) if is_yaml else sources_of(path)
+    if not isinstance(values, dict):
+        raise InputError(f"{path}: a config is a mapping, with keys such as `entities` and `pairs`")
+    values = json.loads(json.dumps(values))  # Aliases become copies, so an override changes only its own key.
+    if isinstance(data_dir := values.get("data_dir") or ".", str):
+        values["data_dir"] = str(path.parent / os.path.expanduser(data_dir))  # noqa: PTH111 (never raises)
+    name = (
+        path.parent.name if path.stem == "config" else path.name if path.is_dir() else path.name.split(".")[0]
+    )
+    values.setdefault("output", f"runs/{name or 'kglink'}")
+    for override in overrides:
+        _override(values, override)
+    try:
+        config = Config.parse(values)
+    except InputError as error:
+        overridden = any(
+            str(error).startswith(override.lstrip("-").partition("=")[0]) for override in overrides
+        )
+        raise InputError(f"{source}: {error}" if is_yaml and not overridden else str(error)) from None
+    config.data_dir = str(Path(config.data_dir).absolute())
+    return config
+
+
+def _override(values: dict[str, Any], override: str) -> None:
+    """Apply `dotted.key=value`. A sweep's agent writes it as `--dotted.key=value`."""
+    key, equals, text = override.removeprefix("--").partition("=")
+    parts = key.split(".")
+    if not equals or not all(parts) or len(parts) > MAX_DEPTH:
+        raise InputError(f"{override}: expected an override such as train.epochs=3")
+    holder: Any = values
+    for depth, part in enumerate(parts):
+        place = _place(holder, part, ".".join(parts[: depth + 1]))
+        if depth == len(parts) - 1:
+            holder[place] = text if key in PATH_KEYS else _value(text, key)
+            return
+        inner = holder[place] if isinstance(holder, list) else holder.get(place)
+        if isinstance(inner, str) and (part in ("decoder", "loss") or isinstance(holder, list)):
+            inner = {"kind": inner}
+        holder[place] = holder = inner if isinstance(inner, dict | list) else {}
+
+
+def _place(holder: Mapping[str, Any] | list[Any], part: str, key: str) -> Any:
+    if not isinstance(holder, list):
+        return part
+    if part not in map(str, range(len(holder))):
+        raise InputError(f"{key}: this list has {len(holder)} items, numbered from 0")
+    return int(part)
+
+
+def _value(text: str, key: str) -> Any:
+    """Lists, mappings, quoted text, numbers, booleans and null are YAML. Anything else is text as it is."""
+    if text[:1] in ("[", "{", '"', "'"):
+        return parse_yaml(text, key)
+    if text == "None":  # As a sweep's agent writes null.
+        return None
+    is_plain = all(character.isalnum() or character in "._+-" for character in text) and text.strip("-.")
+    return parse_yaml(text, key) if is_plain else text

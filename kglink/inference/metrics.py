@@ -1,0 +1,102 @@
+"""From each query's rank to the metrics of a split."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from kglink.errors import InputError, suggest
+from kglink.schema import Pair, Side
+
+BUILT_IN = ("mrr", "hits@1", "hits@3", "hits@10", "mean_rank")
+
+
+class Metric:
+    """A number for each query, whose mean is reported under `name`. Define one of the two methods."""
+
+    name = ""
+    higher_is_better = True
+
+    def of_ranks(self, ranks: Tensor) -> Tensor | None:
+        """ranks [m] -> [m]."""
+        return None
+
+    def of_outputs(self, outputs: Tensor, extras: dict[str, Tensor]) -> Tensor | None:
+        """A decoder's `outputs [m, ...]` and the triples' extra columns [m] -> [m]."""
+        return None
+
+    @property
+    def key(self) -> str:
+        return self.name or type(self).__name__
+
+
+@dataclass(frozen=True)
+class Ranked:
+    """The queries that ask for one side of some `triples [m, 3]` of a pair, and what was measured of each.
+
+    `seen [m]` is whether both of a triple's entities have a training triple. `custom` has each `Metric`'s [m].
+    """
+
+    pair: Pair
+    side: Side
+    triples: np.ndarray
+    ranks: np.ndarray
+    popularity: np.ndarray
+    seen: np.ndarray
+    custom: dict[str, np.ndarray]
+
+
+def summarise(results: Sequence[Ranked]) -> dict[str, Any]:
+    """The metrics over all queries, and again by side, pair, relation, and seen or unseen entities."""
+    ranks = np.concatenate([result.ranks for result in results])
+    custom = {
+        name: np.concatenate([r.custom.get(name, np.full(len(r.ranks), np.nan)) for r in results])
+        for name in dict.fromkeys(name for result in results for name in result.custom)
+    }
+    labels = {
+        "by_side": [(np.zeros(len(r.ranks), int), [r.side]) for r in results],
+        "by_pair": [(np.zeros(len(r.ranks), int), [r.pair.name]) for r in results],
+        "by_relation": [(r.triples[:, 1], list(r.pair.relations)) for r in results],
+        "by_seen": [(1 - r.seen, ["seen", "unseen"]) for r in results],
+    }
+    metrics: dict[str, Any] = _means(ranks, custom)
+    baseline = np.concatenate([result.popularity for result in results])
+    for key, parts in labels.items():
+        metrics[key] = {}
+        for name, rows in _groups(parts).items():
+            metrics[key][name] = _means(ranks[rows], {n: values[rows] for n, values in custom.items()})
+    seen = _groups(labels["by_seen"])
+    by_seen = {name: _means(baseline[rows], {}) for name, rows in seen.items()}
+    return metrics | {"popularity": _means(baseline, {}) | {"by_seen": by_seen}}
+
+
+def _groups(parts: Sequence[tuple[np.ndarray, Sequence[str]]]) -> dict[str, np.ndarray]:
+    """For each run of queries its codes [m] and their names -> the queries that have each name."""
+    names = list(dict.fromkeys(name for _, own in parts for name in own))
+    numbers = {name: number for number, name in enumerate(names)}
+    codes = np.concatenate([np.array([numbers[name] for name in own])[found] for found, own in parts])
+    groups = np.split(codes.argsort(kind="stable"), np.bincount(codes, minlength=len(names)).cumsum()[:-1])
+    return {name: rows for name, rows in zip(names, groups, strict=True) if len(rows)}
+
+
+def _means(ranks: np.ndarray, custom: dict[str, np.ndarray]) -> dict[str, Any]:
+    values = dict(zip(BUILT_IN, [1 / ranks, ranks <= 1, ranks <= 3, ranks <= 10, ranks], strict=True))
+    values |= {name: found[~np.isnan(found)] for name, found in custom.items()}
+    return {name: float(found.mean()) for name, found in values.items() if len(found)} | {
+        "queries": len(ranks)
+    }
+
+
+def look_up(metrics: dict[str, Any], monitor: str) -> float:
+    """The value under a path such as `mrr` or `by_relation.NAME.mrr`, in which NAME may have dots."""
+    group, _, rest = monitor.partition(".")
+    name, _, metric = rest.rpartition(".")
+    try:
+        return float(metrics[group][name][metric] if rest else metrics[group])
+    except (KeyError, TypeError):
+        plain = [key for key, value in metrics.items() if isinstance(value, float)]
+        groups = [(key, part) for key in metrics if key.startswith("by_") for part in metrics[key]]
+        known = plain + [f"{key}.{part}.{metric}" for key, part in groups for metric in plain]
+        raise InputError(f"train.monitor: validation has no {monitor!r}. {suggest(monitor, known)}") from None

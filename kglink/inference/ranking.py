@@ -1,0 +1,37 @@
+"""Exact filtered ranks, by counting. Each process counts among its own candidates, and the counts add up."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from kglink.inference.sweep import Queries, Sweep
+
+MOST_IN_DOUBT = 0.02  # Past this share of a block, one float64 product beats scoring pair by pair.
+
+
+def rank_answers(sweep: Sweep, given: np.ndarray, relations: np.ndarray, answers: np.ndarray) -> Tensor:
+    """All processes name the same m queries, whose answers the sweep knows. Each gets the ranks of its part.
+
+    A rank is 1, plus the number of better candidates, plus half the number of tied ones.
+    """
+    world, counts = sweep.world, sweep.world.split(len(given))
+    own, queries = sweep.shared(given, relations)
+    targets = world.gather_rows(sweep.score_answers(own, answers[world.part(len(given))]), counts)
+    halves = torch.zeros(len(given), dtype=torch.int64, device=world.device)
+    for block in sweep.blocks(queries):
+        halves += _halves_ahead(sweep, queries, targets, block)
+    return 1 + world.return_rows(halves, counts).sum(0).double() / 2
+
+
+def _halves_ahead(sweep: Sweep, queries: Queries, targets: Tensor, block: slice) -> Tensor:
+    """For each query [m]: 2 for each candidate of the block that beats its target, 1 for each that ties."""
+    scores, error = sweep.screen(queries, block)
+    ahead = scores > (targets + error)[:, None]
+    in_doubt = (scores >= (targets - error)[:, None]).logical_xor_(ahead)
+    rows, columns = in_doubt.nonzero(as_tuple=True)
+    if len(rows) > MOST_IN_DOUBT * scores.numel():
+        scores = sweep.score_block(queries, block)
+        return (scores > targets[:, None]).sum(1) + (scores >= targets[:, None]).sum(1)
+    exact = sweep.score_own(queries, rows, columns + block.start)
+    halves = 2 * ahead.sum(1, dtype=torch.int32).long()
+    return halves.index_add_(0, rows, (exact > targets[rows]).long() + (exact >= targets[rows]))

@@ -1,0 +1,1 @@
+"""Decoders score a query, that is an entity and a relation, against candidates."""

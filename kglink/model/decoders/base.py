@@ -1,0 +1,80 @@
+"""The contract of a decoder."""
+
+import torch
+from torch import Tensor
+from torch.utils.checkpoint import checkpoint
+
+from kglink.model.component import Component
+from kglink.model.encoders.base import Encoded
+
+CHUNK_NUMBERS = 1 << 22
+
+
+class Decoder(Component):
+    """Makes queries, makes candidates, and scores the one against the other: by default, a dot product.
+
+    Most decoders define only `build` and `queries`. One that is no dot product defines `score`, `score_each`
+    or both; the missing one is derived. Ranking settles near-ties on a float64 copy, so no method should
+    name a dtype. A parameter whose name begins with `relation` has a row for each relation.
+    """
+
+    # How far rounding can move `score` from `score_each`, as a share of a query's largest score.
+    tolerance = 3e-5
+
+    def build(self, relations: int, dim: int) -> None:
+        """Make the weights. `relations` counts the pair's own and then an inverse of each, for heads."""
+
+    def queries(self, given: Tensor, relations: Tensor) -> Tensor:
+        """given [m, dim], relations [m] -> [m, width]."""
+        raise NotImplementedError(f"{type(self).__name__} must define queries(given, relations)")
+
+    def candidates(self, vectors: Tensor) -> Tensor:
+        """vectors [n, dim] -> [n, width]."""
+        return vectors
+
+    def score(self, queries: Tensor, candidates: Tensor) -> Tensor:
+        """queries [m, width], candidates [n, width] -> [m, n]."""
+        return (
+            self.score_in_chunks(queries, candidates)
+            if self._defines("score_each")
+            else queries @ candidates.T
+        )
+
+    def score_each(self, queries: Tensor, candidates: Tensor) -> Tensor:
+        """queries [m, width], candidates [m, width] -> [m]: each query against its own candidate."""
+        if self._defines("score"):
+            blocks = zip(queries.split(64), candidates.split(64), strict=True)
+            return torch.cat([self.score(*block).diagonal() for block in blocks])
+        return (queries * candidates).sum(-1)
+
+    def factors(self, given: Tensor, relations: Tensor, answers: Tensor) -> list[Tensor]:
+        """The squared magnitudes [m, any] that N3 and L2 penalise."""
+        return [given.square(), answers.square()]
+
+    def outputs(self, heads: Encoded, relations: Tensor, tails: Encoded) -> Tensor | None:
+        """Anything else [m, ...] to say of m triples, such as a logit for each token of the head.
+
+        It goes to `Loss.of_outputs` and `Metric.of_outputs`, and `LinkPredictor.outputs` returns it.
+        """
+        return None
+
+    @property
+    def has_outputs(self) -> bool:
+        return self._defines("outputs")
+
+    @property
+    def is_dot_product(self) -> bool:
+        return not (self._defines("score") or self._defines("score_each"))
+
+    def score_in_chunks(self, queries: Tensor, candidates: Tensor) -> Tensor:
+        """`score` by way of `score_each`. The backward pass recomputes each chunk, so none is kept."""
+
+        def every_pair(chunk: Tensor) -> Tensor:
+            pairs = chunk.repeat_interleave(len(candidates), 0), candidates.repeat(len(chunk), 1)
+            return self.score_each(*pairs).view(len(chunk), len(candidates))
+
+        chunks = queries.split(max(CHUNK_NUMBERS // max(candidates.numel(), 1), 1))
+        return torch.cat([checkpoint(every_pair, chunk, use_reentrant=False) for chunk in chunks])
+
+    def _defines(self, method: str) -> bool:
+        return getattr(type(self), method) is not getattr(Decoder, method)

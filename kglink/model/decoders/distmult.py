@@ -1,0 +1,21 @@
+"""DistMult (Yang et al., 2015)."""
+
+import torch
+from torch import Tensor, nn
+
+from kglink.model.decoders.base import Decoder
+
+
+class DistMult(Decoder):
+    """The sum of h r t over the dimensions."""
+
+    kind = "distmult"
+
+    def build(self, relations: int, dim: int) -> None:
+        self.relations = nn.Parameter(torch.ones(relations, dim))
+
+    def queries(self, given: Tensor, relations: Tensor) -> Tensor:
+        return given * self.relations.index_select(0, relations)
+
+    def factors(self, given: Tensor, relations: Tensor, answers: Tensor) -> list[Tensor]:
+        return [given.square(), self.relations.index_select(0, relations).square(), answers.square()]

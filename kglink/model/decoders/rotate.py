@@ -1,0 +1,23 @@
+"""RotatE (Sun et al., 2019)."""
+
+import torch
+from torch import Tensor, nn
+
+from kglink.model.decoders.complex import half_of, multiply, squared_moduli
+from kglink.model.decoders.distance import TINY, Distance
+
+
+class RotatE(Distance):
+    """-|h r - t|, where each complex number of r has the modulus 1. The weights are their angles."""
+
+    kind = "rotate"
+
+    def build(self, relations: int, dim: int) -> None:
+        self.relations = nn.Parameter(torch.empty(relations, half_of(dim)).uniform_(-torch.pi, torch.pi))
+
+    def queries(self, given: Tensor, relations: Tensor) -> Tensor:
+        angles = self.relations.index_select(0, relations)
+        return multiply(given, torch.cat([angles.cos(), angles.sin()], -1))
+
+    def lengths(self, differences: Tensor) -> Tensor:
+        return squared_moduli(differences).clamp(min=TINY).sqrt()

@@ -1,0 +1,167 @@
+"""Any Hugging Face text encoder."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from pydantic import Field, PositiveFloat, PositiveInt
+from torch import Tensor, nn
+
+from kglink.data.entities import Entities
+from kglink.data.ragged import Ragged
+from kglink.errors import InputError
+from kglink.hashing import digest
+from kglink.model.encoders.backbones import add_lora, load_empty, load_pretrained
+from kglink.model.encoders.base import Encoded, Encoder
+
+MAX_PADDING = 0.09
+
+
+class Transformer(Encoder):
+    """A pretrained model over the text in `columns`, pooled, and projected where its width is not `dim`.
+
+    Args:
+        model: A name on the Hugging Face Hub, at `revision`, or a folder.
+        prefix: Put before each text, for models that expect one, such as "query: ".
+        frozen: Train only a projection. The model's outputs are then computed once and cached.
+        lora: The rank of LoRA updates to train in place of the weights. `lora_alpha` defaults to twice it.
+        gradient_checkpointing: Recompute each layer's activations in the backward pass, to save memory.
+        dropout: Replaces the model's own dropout rates.
+        states: Return each token's state too, for a decoder's `outputs`.
+        chunk_tokens: The most tokens in one call of the model.
+    """
+
+    kind = "transformer"
+    weight_arguments = ("model", "revision", "frozen", "lora", "lora_alpha", "dropout")
+
+    def __init__(
+        self,
+        model: str = "sentence-transformers/all-MiniLM-L6-v2",
+        columns: Sequence[str] = (),
+        *,
+        revision: str | None = None,
+        max_tokens: PositiveInt = 64,
+        pooling: Literal["mean", "cls", "max", "last"] = "mean",
+        prefix: str = "",
+        frozen: bool = False,
+        lora: PositiveInt | None = None,
+        lora_alpha: PositiveFloat | None = None,
+        gradient_checkpointing: bool = False,
+        dropout: Annotated[float, Field(ge=0, lt=1)] | None = None,
+        states: bool = False,
+        chunk_tokens: PositiveInt = 4096,
+        share: str | None = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(columns, share=share, name=name)
+        if frozen and lora:
+            raise InputError("lora: a frozen model is not trained; set one of `frozen` and `lora`")
+        self.model, self.revision, self.dropout = str(model), revision, dropout
+        self.max_tokens, self.pooling, self.prefix, self.states = max_tokens, pooling, prefix, states
+        self.frozen, self.lora, self.lora_alpha = frozen, lora, lora_alpha
+        self.gradient_checkpointing, self.chunk_tokens = gradient_checkpointing, chunk_tokens
+        self.tokens_read = self.tokens_padded = 0
+
+    def fit(self, entities: Sequence[Entities]) -> None:
+        self._adopt(*load_pretrained(self.model, self.revision, self.dropout))
+
+    def load_files(self, folder: Path) -> None:
+        self._adopt(*load_empty(folder))
+
+    def save_files(self, folder: Path) -> None:
+        self.tokenizer.save_pretrained(folder)
+        self.config.save_pretrained(folder)
+
+    def _adopt(self, tokenizer: Any, model: Any) -> None:
+        self.tokenizer, self.config = tokenizer, model.config
+        self.backbone = model.get_encoder() if model.config.is_encoder_decoder else model
+        self.width: int = model.config.hidden_size
+
+    def build(self, dim: int) -> None:
+        self.backbone.requires_grad_(not self.frozen)
+        if self.lora:
+            add_lora(self.backbone, self.lora, self.lora_alpha)
+        if self.gradient_checkpointing:
+            self.backbone.gradient_checkpointing_enable({"use_reentrant": False})
+        self.projection: nn.Module = nn.Identity()
+        if self.frozen or dim != self.width:
+            # It starts out keeping angles, so training begins from what the model already knows.
+            self.projection = linear = nn.Linear(self.width, dim, bias=False)
+            (nn.init.eye_ if dim == self.width else nn.init.orthogonal_)(linear.weight)
+
+    def train(self, mode: bool = True) -> "Transformer":
+        super().train(mode)
+        if self.frozen and "backbone" in self._modules:
+            self.backbone.eval()
+        return self
+
+    def prepare(self, entities: Entities) -> dict[str, np.ndarray | Ragged]:
+        return {"tokens": Ragged.from_lists(self._tokenize(entities.texts(self.columns), self.max_tokens))}
+
+    def truncated(self, texts: list[str]) -> int:
+        return sum(len(row) > self.max_tokens for row in self._tokenize(texts, self.max_tokens + 1))
+
+    def _tokenize(self, texts: list[str], limit: int) -> list[list[int]]:
+        positions = getattr(self.config, "max_position_embeddings", None) or self.max_tokens
+        if self.max_tokens > (most := min(positions, self.tokenizer.model_max_length)):
+            raise InputError(f"max_tokens: {self.model} reads at most {most} (got {self.max_tokens})")
+        texts = [self.prefix + text[: 64 * limit] for text in texts]  # Bounds the work on a very long text.
+        rows = self.tokenizer(texts, truncation=True, max_length=limit, return_attention_mask=False)
+        return [row or [self.tokenizer.eos_token_id or 0] for row in rows["input_ids"]]
+
+    def cache_key(self) -> Any:
+        vocabulary = digest(sorted(self.tokenizer.get_vocab().items()), self.tokenizer.tokenize("Aé b"))
+        return [self.model, self.revision, vocabulary, self.max_tokens, self.prefix]
+
+    def forward(self, inputs: dict[str, Tensor]) -> Encoded:
+        """tokens [n, length], or the cached `pooled [n, width]` of a frozen model -> vectors [n, dim]."""
+        encoded = Encoded(inputs["pooled"]) if "pooled" in inputs else self.read(inputs)
+        return encoded._replace(vectors=self.projection(encoded.vectors))
+
+    def read(self, inputs: dict[str, Tensor]) -> Encoded:
+        """Run the model on chunks of texts of about one length, and pool: [n, length] -> [n, width]."""
+        tokens, mask = inputs["tokens"], inputs["tokens_mask"]
+        lengths, order = mask.sum(1).sort(descending=True, stable=True)
+        chunks = [
+            (order[rows], length) for rows, length in length_chunks(lengths.tolist(), self.chunk_tokens)
+        ]
+        # One lookup for all chunks, or each would make its own gradient of the whole vocabulary.
+        words = torch.cat([tokens[rows, :length].flatten() for rows, length in chunks])
+        embedded = self.backbone.get_input_embeddings()(words).split([len(r) * n for r, n in chunks])
+        self.tokens_read += len(words)
+        self.tokens_padded += len(words) - int(lengths.sum())
+
+        pooled, states = [], []
+        for (rows, length), flat in zip(chunks, embedded, strict=True):
+            own = mask[rows, :length]
+            output = self.backbone(inputs_embeds=flat.view(len(rows), length, -1), attention_mask=own.long())
+            pooled.append(self._pool(output.last_hidden_state.float(), own))
+            if self.states:
+                states.append(F.pad(output.last_hidden_state.float(), (0, 0, 0, mask.shape[1] - length)))
+        back = order.argsort()
+        if self.states:
+            return Encoded(torch.cat(pooled)[back], torch.cat(states)[back], mask)
+        return Encoded(torch.cat(pooled)[back])
+
+    def _pool(self, states: Tensor, mask: Tensor) -> Tensor:
+        """states [n, length, width], mask [n, length] -> [n, width]."""
+        if self.pooling == "mean":
+            return (states * mask[..., None]).sum(1) / mask.sum(1, keepdim=True)
+        if self.pooling == "max":
+            return states.masked_fill(~mask[..., None], -torch.inf).amax(1)
+        return states[torch.arange(len(states)), mask.sum(1) - 1 if self.pooling == "last" else 0]
+
+
+def length_chunks(lengths: list[int], most_tokens: int) -> Iterator[tuple[slice, int]]:
+    """Cut texts, longest first, into runs with little padding. Each comes with the length it is padded to."""
+    start = tokens = 0
+    for row, length in enumerate(lengths):
+        padded = (row - start + 1) * lengths[start]
+        if row > start and (padded > most_tokens or tokens + length < (1 - MAX_PADDING) * padded):
+            yield slice(start, row), lengths[start]
+            start, tokens = row, 0
+        tokens += length
+    yield slice(start, len(lengths)), lengths[start]

@@ -1,0 +1,105 @@
+"""One way to score a pair: some of its types' encoders, a decoder, and the loss that trains them."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from kglink.errors import InputError, suggest
+from kglink.model.decoders.base import Decoder
+from kglink.model.decoders.complex import ComplEx
+from kglink.model.decoders.dot import Dot
+from kglink.model.decoders.mlp import MLP
+from kglink.model.encoders.base import Encoder
+from kglink.model.encoders.embedding import Embedding
+from kglink.model.losses import Loss, Softmax
+from kglink.schema import Pair, Side
+
+# A type, and the names of those of its encoders whose vectors are summed.
+View = tuple[str, tuple[str, ...]]
+
+
+class Scorer(nn.Module):
+    """A pair's score is the sum of its scorers' scores, each times its `weight`. Each has its own loss.
+
+    `encoders` names the encoders to use, by default all. With `normalize`, queries and candidates have length
+    1. Scores are divided by `temperature`. What is left out depends on whether both types have id vectors:
+    ComplEx if so, else a cosine at temperature 0.05, as text encoders are pretrained for.
+    """
+
+    def __init__(
+        self,
+        decoder: Decoder | None = None,
+        *,
+        encoders: Sequence[str] | None = None,
+        loss: Loss | None = None,
+        normalize: bool | None = None,
+        temperature: float | None = None,
+        weight: float = 1.0,
+    ) -> None:
+        super().__init__()
+        if temperature is not None and temperature <= 0:
+            raise InputError(f"temperature: must be above 0 (got {temperature})")
+        self.decoder: Any = decoder
+        self.loss = loss or Softmax()
+        self.encoders = None if encoders is None else list(encoders)
+        self.normalize, self.weight = normalize, weight
+        self.temperature: Any = temperature
+
+    def choose(self, pair: Pair, encoders: Mapping[str, Mapping[str, Encoder]]) -> None:
+        """Settle the defaults, given the encoders of each type by name."""
+        known = [*encoders[pair.head], *encoders[pair.tail]]
+        for name in self.encoders or ():
+            if name not in known:
+                raise InputError(
+                    f"encoders: no encoder of this pair is named {name!r}. {suggest(name, known)}"
+                )
+        self.views: dict[str, View] = {}
+        for type in (pair.head, pair.tail):
+            names = tuple(name for name in encoders[type] if self.encoders is None or name in self.encoders)
+            if not names:
+                raise InputError(f"encoders: none is of the type {type!r}, which has {list(encoders[type])}")
+            self.views[type] = (type, names)
+        by_ids = all(any(isinstance(encoders[t][n], Embedding) for n in ns) for t, ns in self.views.values())
+        if self.decoder is None:
+            plain = len(pair.relations) == 1 and pair.head != pair.tail
+            self.decoder = ComplEx() if by_ids else Dot() if plain else MLP()
+        if self.normalize is None:
+            self.normalize = not by_ids
+        self.bind(pair)
+
+    def bind(self, pair: Pair) -> None:
+        self.temperature = self.temperature or (0.05 if self.normalize else 1.0)
+        # A head is asked for through the inverse relation. A symmetric relation is its own.
+        inverses = [n + len(pair.relations) * (r not in pair.symmetric) for n, r in enumerate(pair.relations)]
+        self.inverses: Tensor
+        self.register_buffer("inverses", torch.tensor(inverses), persistent=False)
+
+    def directed(self, relations: Tensor, side: Side) -> Tensor:
+        """The decoder's numbers [m] for `relations [m]`, in queries that ask for `side`."""
+        return relations if side == "tail" else self.inverses[relations]
+
+    def queries(self, given: Tensor, relations: Tensor, side: Side) -> Tensor:
+        """given [m, dim], relations [m] -> [m, width]."""
+        return self._scaled(self.decoder.queries(given, self.directed(relations, side)))
+
+    def candidates(self, vectors: Tensor) -> Tensor:
+        """vectors [n, dim] -> [n, width]."""
+        return self._scaled(self.decoder.candidates(vectors))
+
+    def score(self, queries: Tensor, candidates: Tensor) -> Tensor:
+        """queries [m, width], candidates [n, width] -> [m, n]."""
+        return self._tempered(self.decoder.score(queries, candidates))
+
+    def score_each(self, queries: Tensor, candidates: Tensor) -> Tensor:
+        """queries [m, width], candidates [m, width] -> [m]."""
+        return self._tempered(self.decoder.score_each(queries, candidates))
+
+    def _scaled(self, vectors: Tensor) -> Tensor:
+        # A floor on the length keeps the gradient of a zero vector, such as an empty text's, in bounds.
+        return F.normalize(vectors, dim=-1, eps=1e-3) if self.normalize else vectors
+
+    def _tempered(self, scores: Tensor) -> Tensor:
+        return scores if self.temperature == 1 else scores / self.temperature

@@ -1,0 +1,41 @@
+"""A table of learned rows that is sharded over the processes, and of which a step touches only a few."""
+
+import torch
+from torch import Tensor
+
+from kglink.distributed import Route, World
+from kglink.hashing import seed_of
+from kglink.model.sharded import Sharded
+
+INITIAL_BLOCK = 4096
+
+
+class Table:
+    """`count` rows of `dim` numbers. It is no `nn.Module`, so no dense reduction or optimiser sees it."""
+
+    rows: Sharded
+
+    def __init__(self, count: int, dim: int, scale: float) -> None:
+        self.count, self.dim, self.scale = count, dim, scale
+        self._received: list[tuple[Tensor, Tensor]] = []
+
+    def allocate(self, world: World, seed: int | None) -> None:
+        """Make this process's rows. A row's first value depends on the seed and its global number alone."""
+        self.rows = Sharded.zeros(self.count, (self.dim,), world)
+        for start in range(0, self.count, INITIAL_BLOCK) if seed is not None else ():
+            generator = torch.Generator().manual_seed(seed_of(seed, start))
+            block = torch.randn(INITIAL_BLOCK, self.dim, generator=generator)
+            self.rows.keep(start, self.scale * block[: self.count - start])
+
+    def receive(self, route: Route, gradients: Tensor) -> None:
+        """Send the gradients [n, dim] of the distinct rows that came by `route` to their owners."""
+        self._received.append((route.wanted, route.send_back(gradients)))
+
+    def take_gradient(self) -> tuple[Tensor, Tensor]:
+        """This process's touched slots [k], each once, and their summed gradients [k, dim]."""
+        received, self._received = self._received, []
+        if len(received) == 1 and self.rows.world.size == 1:
+            return received[0]
+        slots, gradients = (torch.cat(parts) for parts in zip(*received, strict=True))
+        slots, places = slots.unique(return_inverse=True)
+        return slots, gradients.new_zeros(len(slots), self.dim).index_add_(0, places, gradients)

@@ -1,0 +1,149 @@
+"""The folder `checkpoints/`. Each entry appears whole or not at all, and knows the checksums of its files.
+
+step-N/   weights, optimiser state and `Progress` after step N
+best-N/   the weights that validated best
+mined-N/  the hard negatives mined after step N
+"""
+
+import shutil
+import zlib
+from collections.abc import Callable
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from kglink.console import warn
+from kglink.distributed import World
+from kglink.errors import KglinkError
+from kglink.files import read_json, sync, write_json, writing
+from kglink.hashing import digest
+from kglink.model.saving import check_version
+from kglink.training.progress import Progress
+
+FORMAT_VERSION = 1
+MANIFEST = "manifest.json"
+KEPT = 2
+
+
+class Checkpoints:
+    """Every method is collective."""
+
+    def __init__(self, folder: Path, world: World) -> None:
+        self.folder, self.world = folder, world
+        self.damaged: set[str] = set()
+
+    def publish(self, kind: str, step: int, write: Callable[[Path], None], **content: Any) -> str:
+        """Let all processes `write` into a new entry, and return its name. Nothing is ever overwritten."""
+        name = f"{kind}-{step:09d}"
+        while (self.folder / name).exists():
+            name += "+"
+        name = self.world.gather_objects(name)[0]
+        partial = self.folder / f"partial-{name}"
+        with writing(self.folder / name):
+            if self.world.is_main:
+                shutil.rmtree(partial, ignore_errors=True)
+                partial.mkdir()
+            self.world.barrier()
+            try:
+                write(partial)
+            except (OSError, KglinkError):
+                shutil.rmtree(partial, ignore_errors=True)  # Leave a full disk no fuller.
+                raise
+            self.world.barrier()
+            content |= {"files": self._checksums(partial)}
+            if self.world.is_main:
+                write_json(
+                    partial / MANIFEST,
+                    {"format_version": FORMAT_VERSION, "digest": digest(content), **content},
+                )
+                for path in [partial, *partial.rglob("*")]:
+                    sync(path)
+                partial.rename(self.folder / name)
+                sync(self.folder)
+        self.world.barrier()
+        return name
+
+    def save(self, progress: Progress, identity: dict[str, Any], write: Callable[[Path], None]) -> None:
+        """Publish a checkpoint. Only then remove what the newest ones no longer need."""
+        self.publish("step", progress.step, write, progress=asdict(progress), identity=identity)
+        if self.world.is_main:
+            kept = set()
+            for name in [name for name in self._steps() if name not in self.damaged][:KEPT]:
+                saved = (self._manifest(name) or {}).get("progress", {})
+                kept |= {name, saved.get("best"), saved.get("mined")}
+            for entry in list(self.folder.iterdir()):
+                if entry.name.startswith(("step-", "best-", "mined-", "partial-")) and entry.name not in kept:
+                    self._remove(entry)
+        self.world.barrier()
+
+    def drop(self, name: str | None) -> None:
+        """Remove an entry that is no longer current, unless a checkpoint refers to it."""
+        if name and self.world.is_main:
+            saved = [(self._manifest(step) or {}).get("progress", {}) for step in self._steps()]
+            if not any(name in (progress.get("best"), progress.get("mined")) for progress in saved):
+                self._remove(self.folder / name)
+
+    def latest(self) -> tuple[Path, Progress, dict[str, Any]] | None:
+        """The newest whole checkpoint, with its progress and the identity of its run."""
+        names = self.world.gather_objects(self._steps())[0]
+        for name in names:
+            if manifest := self._verified(name):
+                progress = Progress(**manifest["progress"])
+                if progress.best and not self._verified(progress.best):
+                    progress.best = progress.best_step = progress.best_value = None
+                if progress.mined and not self._verified(progress.mined):
+                    progress.mined = progress.mined_at = None
+                return self.folder / name, progress, manifest["identity"]
+        if names:
+            raise KglinkError(
+                f"every checkpoint in {self.folder} is damaged. To start again, use --overwrite."
+            )
+        return None
+
+    def _steps(self) -> list[str]:
+        return sorted((path.name for path in self.folder.glob("step-*")), reverse=True)
+
+    def _manifest(self, name: str) -> dict[str, Any] | None:
+        try:
+            manifest = read_json(self.folder / name / MANIFEST)
+            version = manifest["format_version"]
+        except (OSError, ValueError, KeyError, TypeError):
+            return None
+        check_version(self.folder / name, version, FORMAT_VERSION)
+        content = {key: value for key, value in manifest.items() if key not in ("format_version", "digest")}
+        return manifest if manifest.get("digest") == digest(content) else None
+
+    def _verified(self, name: str) -> dict[str, Any] | None:
+        manifest, found = self._manifest(name), self._checksums(self.folder / name)
+        files = manifest["files"] if manifest else {MANIFEST: None}
+        if wrong := [
+            file for file, checksum in files.items() if checksum is None or found.get(file) != checksum
+        ]:
+            warn(f"{self.folder / name / wrong[0]} is missing or damaged, so {name} is not used")
+            self.damaged.add(name)
+            return None
+        return manifest
+
+    def _checksums(self, folder: Path) -> dict[str, int]:
+        """Each process reads its part of the files."""
+        files = sorted(path for path in folder.rglob("*") if path.is_file() and path.name != MANIFEST)
+        own = {
+            str(path.relative_to(folder)): _crc(path) for path in files[self.world.rank :: self.world.size]
+        }
+        return dict(sorted(item for part in self.world.gather_objects(own) for item in part.items()))
+
+    def _remove(self, entry: Path) -> None:
+        """Rename first, so that a kill in the middle leaves nothing that looks like a damaged checkpoint."""
+        doomed = entry if entry.name.startswith("partial-") else entry.with_name(f"partial-old-{entry.name}")
+        if doomed != entry and entry.exists():
+            shutil.rmtree(doomed, ignore_errors=True)
+            entry.rename(doomed)
+        shutil.rmtree(doomed, ignore_errors=True)
+
+
+def _crc(path: Path) -> int:
+    checksum = 0
+    with path.open("rb") as file:
+        while block := file.read(1 << 22):
+            checksum = zlib.crc32(block, checksum)
+    return checksum

@@ -1,0 +1,81 @@
+"""The settings that a user left open, chosen from the graph's size and density and from the model."""
+
+import math
+
+from kglink.batching.negatives import Count
+from kglink.distributed import World
+from kglink.errors import InputError, suggest
+from kglink.model.encoders.ngrams import Ngrams
+from kglink.model.encoders.transformer import Transformer
+from kglink.model.model import LinkModel
+from kglink.model.precision import choose_precision
+from kglink.training.arguments import TrainingArguments
+
+# About the number of updates after which validation stops improving on graphs of up to a million triples.
+STEPS, STEPS_FINE_TUNING = 2500, 300
+
+
+def with_defaults(args: TrainingArguments, model: LinkModel, world: World) -> TrainingArguments:
+    """A copy of `args` with nothing left open. No choice depends on the number of processes."""
+    schema, args = model.schema, args.model_copy()
+    triples, streams = model.training_triples or 0, model.training_triples is None
+    if not (triples or streams):
+        raise InputError("the graph has no training triples")
+    if streams and args.decay != "none" and args.max_steps is None:
+        raise InputError("train.decay: the length of a stream is unknown, so decay needs train.max_steps")
+    fine_tuning = any(_is_fine_tuned(model, type) for type in schema.entities)
+
+    args.precision = choose_precision(world.device, args.precision)
+    args.negatives = args.negatives.model_copy(update={"uniform": _uniform(args, model)})
+    if args.workers is None:
+        args.workers = 2 if world.device.type == "cuda" else 0  # On a CPU they would take training's cores.
+    if args.batch_size is None:
+        args.batch_size = 128 if fine_tuning or (triples < 5000 and not streams) else 512
+    if args.epochs is None:
+        wanted = math.ceil((STEPS_FINE_TUNING if fine_tuning else STEPS) * args.batch_size / max(triples, 1))
+        args.epochs = 1 if streams else min(max(wanted, 2), 10) if fine_tuning else min(max(wanted, 8), 60)
+    if args.n3 is None:
+        # The fewer triples an entity has, the more its vector must be held back.
+        args.n3 = (
+            0.01
+            if streams
+            else round(min(0.1 * math.sqrt(2 * sum(schema.entities.values()) / triples), 0.1), 3)
+        )
+    if args.eval_epochs is None:
+        args.eval_epochs = 1 if streams or fine_tuning else _epochs_between_validations(args, model)
+    return args
+
+
+def _is_fine_tuned(model: LinkModel, type: str) -> bool:
+    return any(isinstance(e, Transformer) and not e.frozen for e in model.encoders[type].values())
+
+
+def _uniform(args: TrainingArguments, model: LinkModel) -> dict[str, Count]:
+    """A uniform negative costs an encoding, so a type gets fewer the dearer its encoders are."""
+    given, types = args.negatives.uniform, model.schema.entities
+    for type in given if isinstance(given, dict) else ():
+        if type not in types:
+            raise InputError(f"train.negatives.uniform.{type}: no such type. {suggest(type, types)}")
+    counts: dict[str, Count] = {}
+    for type, entities in types.items():
+        counts[type] = args.negatives.uniform_count(type, entities)
+        if args.negatives.uniform_for(type) == "auto":
+            if _is_fine_tuned(model, type):
+                counts[type] = 32
+            elif any(isinstance(encoder, Ngrams) for encoder in model.encoders[type].values()):
+                counts[type] = 256
+    return counts
+
+
+def _epochs_between_validations(args: TrainingArguments, model: LinkModel) -> int:
+    """As many as it takes for training to compute twice the scores that one validation does."""
+    trained = ranked = queries = 0
+    for name, pair in model.schema.pairs.items():
+        for side in pair.sides:
+            type = pair.answer_type(side)
+            entities, valid = model.schema.entities[type], len(model.graph.triples(name, "valid"))
+            pool = min(args.negatives.uniform_count(type, entities) + (args.batch_size or 0), entities)
+            trained += len(model.graph.triples(name, "train")) * pool
+            ranked, queries = ranked + valid * entities, queries + valid
+    sampled = min((args.eval_sample or queries) / max(queries, 1), 1)
+    return max(math.ceil(2 * ranked * sampled / max(trained, 1)), 1)

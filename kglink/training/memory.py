@@ -1,0 +1,119 @@
+"""About how much memory a run needs, so that one that cannot fit is refused before it starts."""
+
+import copy
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+import torch
+
+from kglink.distributed import World
+from kglink.errors import InputError
+from kglink.model.encoders.embedding import Embedding
+from kglink.model.encoders.transformer import Transformer
+from kglink.model.model import LinkModel
+from kglink.training.arguments import TrainingArguments
+
+BASE = 500 * 2**20  # Python and its libraries.
+ACTIVATIONS = 12  # Numbers that a transformer layer keeps for each token and unit of its width, at the least.
+
+REMEDIES = {
+    "tables": "lower `dim`, or use more GPUs or machines",
+    "entity vectors": "lower `dim`, or use more GPUs or machines",
+    "decoders": "lower `dim`, or choose another `decoder`",
+    "networks": "lower `dim`, or set `frozen` or `lora` on the transformer",
+    "scores": "lower train.negatives.uniform or train.batch_size, or raise train.accumulation",
+    "activations": "raise train.accumulation, or lower train.batch_size, train.batch_tokens or `max_tokens`",
+}
+
+
+def estimate(model: LinkModel, args: TrainingArguments, processes: int) -> dict[str, float]:
+    """The bytes of each part on one process. The model need only be fitted; nothing large is made."""
+    encoders = [group[0][1] for group in model.sharing().values()]
+    rows = sum(e.fitted["count"] if isinstance(e, Embedding) else getattr(e, "buckets", 0) for e in encoders)
+    encoded = sum(
+        count * (len(model.encoders[type]) + 1)
+        for type, count in model.schema.entities.items()
+        if not all(isinstance(encoder, Embedding) for encoder in model.encoders[type].values())
+    )
+    triples = min(count for count in (args.batch_size, model.training_triples) if count)
+    pools = {
+        type: min(args.negatives.uniform_count(type, count) + triples * (1 + args.negatives.hard), count)
+        for type, count in model.schema.entities.items()
+    }
+    pool = max(pools[pair.answer_type(side)] for pair in model.schema.pairs.values() for side in pair.sides)
+    pieces = processes * args.accumulation
+    return {
+        "tables": 4 * rows * (model.dim + 1) / processes,
+        "entity vectors": 4 * encoded * model.dim / processes,
+        "decoders": 20 * _decoder_numbers(model),
+        "networks": sum(_bytes_per_weight(e) * w.numel() for e in encoders for w in e.parameters()),
+        "scores": pool * (12 * triples / pieces + 24 * model.dim),
+        "activations": _activations(model, args, pools) / pieces,
+    }
+
+
+def check_fits(parts: dict[str, float], world: World) -> None:
+    needed = sum(parts.values()) + BASE
+    if world.device.type == "cuda":
+        capacity, where = torch.cuda.get_device_properties(world.device).total_memory, "a GPU"
+    else:
+        capacity, where = _machine_memory(), "this machine"
+        needed *= world.size_on_machine
+    if needed > capacity:
+        largest = max(parts, key=parts.__getitem__)
+        raise InputError(
+            f"this run needs about {size(needed)} of memory and {where} has {size(capacity)}. "
+            f"Most of it is for {largest}: {REMEDIES[largest]}."
+        )
+
+
+def summary(parts: dict[str, float]) -> str:
+    largest = [f"{name} {size(value)}" for name, value in parts.items() if value >= 2**20]
+    return f"about {size(sum(parts.values()) + BASE)} ({', '.join([*largest, f'libraries {size(BASE)}'])})"
+
+
+def size(count: float) -> str:
+    return f"{count / 2**30:,.1f} GB" if count >= 2**30 else f"{count / 2**20:,.0f} MB"
+
+
+def _bytes_per_weight(encoder: torch.nn.Module) -> int:
+    """A trained weight has a gradient, a copy of that in the reduction, and two moments."""
+    return 4 if isinstance(encoder, Transformer) and (encoder.frozen or encoder.lora) else 20
+
+
+def _decoder_numbers(model: LinkModel) -> int:
+    numbers = 0
+    for pair, scorer in model.each_scorer():
+        decoder = scorer.decoder
+        if not model.is_built and type(decoder).__module__.startswith("kglink."):
+            with torch.device("meta"), suppress(InputError):  # The real build reports that, with its key.
+                (decoder := copy.deepcopy(decoder)).build(
+                    2 * len(model.schema.pairs[pair].relations), model.dim
+                )
+        numbers += sum(weight.numel() for weight in decoder.parameters())
+    return numbers
+
+
+def _activations(model: LinkModel, args: TrainingArguments, pools: dict[str, int]) -> float:
+    total = 0.0
+    for type, encoder in model.each_encoder():
+        if isinstance(encoder, Transformer) and not encoder.frozen:
+            sample = encoder.prepare(encoder.aliased(model.graph.entities[type].slice(0, 256)))
+            tokens = pools[type] * float(encoder.costs(sample).mean())  # type: ignore[union-attr]
+            layers = getattr(encoder.config, "num_hidden_layers", 12)
+            kept = layers + ACTIVATIONS if encoder.gradient_checkpointing else layers * ACTIVATIONS
+            total += (
+                min(tokens, args.batch_tokens or tokens)
+                * encoder.width
+                * kept
+                * (4 if args.precision == "fp32" else 2)
+            )
+    return total
+
+
+def _machine_memory() -> int:
+    limits = [psutil.virtual_memory().total]
+    with suppress(OSError, ValueError):
+        limits.append(int(Path("/sys/fs/cgroup/memory.max").read_text(encoding="ascii")))
+    return min(limits)

@@ -1,0 +1,90 @@
+"""Hard negatives: for each training query, the wrong candidates that the current model scores highest."""
+
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from kglink.batching.negatives import Mined, query_codes
+from kglink.data.graph import Graph
+from kglink.inference.catalogue import Catalogue
+from kglink.inference.sweep import QUERY_CHUNK, Sweep, exact_arithmetic
+from kglink.inference.topk import top_candidates
+from kglink.schema import ANSWER, Pair, Side
+
+CHUNK = 1 << 18
+STREAM_SLACK = 8  # A stream's answers are struck from the lists afterwards, so these are longer.
+
+
+def mine(catalogue: Catalogue, folder: Path, depth: int, skip: int) -> None:
+    """Write each query's `depth` hardest candidates after the first `skip`, less its training answers."""
+    graph, world = catalogue.graph, catalogue.world
+    for pair, side, path in _files(graph, folder):
+        codes, is_stream = _codes(graph, pair, side), graph.stream(pair.name) is not None
+        width = depth + STREAM_SLACK * is_stream
+        lists = (
+            np.lib.format.open_memmap(path, "w+", np.int32, (len(codes), width)) if world.is_main else None
+        )
+        with exact_arithmetic(world.device):
+            sweep = Sweep(catalogue, pair.name, side, graph.known(pair.name, side, "train"))
+            for start in range(0, len(codes), QUERY_CHUNK):
+                world.check_stop()
+                given, relations = np.divmod(codes[start : start + QUERY_CHUNK], len(pair.relations))
+                own, _ = top_candidates(sweep, given, relations, skip + width)
+                found = world.gather_rows(own[:, skip:], world.split(len(given)))
+                if lists is not None:
+                    lists[start : start + QUERY_CHUNK] = found.cpu().numpy()
+        if lists is not None:
+            if is_stream:
+                _strike_answers(graph, pair, side, codes, lists, depth)
+            lists.flush()
+
+
+def open_mined(graph: Graph, folder: Path) -> dict[tuple[str, Side], Mined]:
+    return {
+        (pair.name, side): Mined(_codes(graph, pair, side), np.load(path, mmap_mode="r"))
+        for pair, side, path in _files(graph, folder)
+    }
+
+
+def _files(graph: Graph, folder: Path) -> Iterator[tuple[Pair, Side, Path]]:
+    for number, pair in enumerate(graph.schema.pairs.values()):
+        if graph.stream(pair.name) or len(graph.triples(pair.name, "train")):
+            yield from ((pair, side, folder / f"{number}-{side}.npy") for side in pair.trained_sides)
+
+
+def _codes(graph: Graph, pair: Pair, side: Side) -> np.ndarray:
+    """The distinct training queries, sorted."""
+    folder = graph.cached(["queries", pair.name, side], partial(_write_codes, graph, pair, side))
+    return np.memmap(folder / "codes", np.int64, "r")
+
+
+def _write_codes(graph: Graph, pair: Pair, side: Side, folder: Path) -> None:
+    known, last = graph.known(pair.name, side, "train"), -1
+    with (folder / "codes").open("wb") as file:
+        for start in range(0, len(known), CHUNK):
+            codes = np.unique(known.keys[start : start + CHUNK] // known.packing.answers)
+            file.write(codes[codes > last].tobytes())
+            last = codes[-1]
+        streamed = np.empty(0, np.int64)
+        for triples in _streamed(graph, pair):
+            streamed = np.union1d(streamed, query_codes(pair, side, triples))
+        file.write(streamed.tobytes())
+
+
+def _strike_answers(
+    graph: Graph, pair: Pair, side: Side, codes: np.ndarray, lists: np.ndarray, depth: int
+) -> None:
+    for triples in _streamed(graph, pair):
+        rows = np.searchsorted(codes, query_codes(pair, side, triples))
+        found, places = np.nonzero(lists[rows] == triples[:, ANSWER[side], None])
+        lists[rows[found], places] = -1
+    for start in range(0, len(lists), CHUNK):
+        some = lists[start : start + CHUNK]
+        some[(some >= 0).cumsum(axis=1) > depth] = -1
+
+
+def _streamed(graph: Graph, pair: Pair) -> Iterator[np.ndarray]:
+    stream = graph.stream(pair.name)
+    return (pair.both_ways(triples) for triples, _ in (stream.chunks() if stream else ()))

@@ -1,0 +1,67 @@
+"""The end of a run: evaluate the best model, save it, and report."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from kglink.data.graph import Graph
+from kglink.inference.evaluation import Evaluation, evaluate
+from kglink.inference.metrics import Metric
+from kglink.inference.predictor import LinkPredictor
+from kglink.training.arguments import TrainingArguments
+from kglink.training.report import write_report
+from kglink.training.run_folder import RunFolder
+from kglink.training.tracking import Tracker
+from kglink.training.validation import held_out_splits
+
+WORST_QUERIES = 50
+
+
+def conclude(
+    model: LinkPredictor,
+    args: TrainingArguments,
+    custom: Sequence[Metric],
+    run: RunFolder,
+    tracker: Tracker,
+    config: dict[str, Any],
+    facts: dict[str, Any],
+) -> dict[str, Any]:
+    """Returns the content of `metrics.json`, which is written once the model is safe. Collective."""
+    with model.eval().catalogue() as catalogue:
+        evaluations = {
+            split: evaluate(catalogue, split, sample=args.eval_sample, metrics=custom)
+            for split in held_out_splits(model)
+        }
+    model.records["metrics"] = {split: evaluation.metrics for split, evaluation in evaluations.items()}
+    model.save_pretrained(run.path / "model")
+    metrics = {"train": facts, **model.records["metrics"]}
+
+    # Single queries come from `valid` where there is one: looking into them is a kind of tuning.
+    shown = next(iter(evaluations.values()), Evaluation({}, []))
+    ranks = np.concatenate([np.empty(0), *(result.ranks for result in shown.results)])
+    worst = _worst_queries(model.graph, shown)
+    if model.world.is_main:
+        write_report(run.path, run.path.absolute().name, config, metrics, ranks, worst)
+    run.finish(metrics)
+    tracker.finish(metrics, ranks, worst, run.path / "model")
+    return metrics
+
+
+def _worst_queries(graph: Graph, evaluation: Evaluation) -> list[dict[str, Any]]:
+    def name(type: str, number: int) -> str:
+        entities = graph.entities[type]
+        return str(entities.table[entities.name_column or entities.id_column][number].as_py())
+
+    rows = []
+    for result in evaluation.results:
+        pair = result.pair
+        for row in np.argsort(-result.ranks, kind="stable")[:WORST_QUERIES]:
+            head, relation, tail = result.triples[row].tolist()
+            names = {
+                "head": name(pair.head, head),
+                "relation": pair.relations[relation],
+                "tail": name(pair.tail, tail),
+            }
+            rows.append({"pair": pair.name, "side": result.side, **names, "rank": float(result.ranks[row])})
+    return sorted(rows, key=lambda row: -row["rank"])[:WORST_QUERIES]

@@ -1,0 +1,69 @@
+"""What happens once before the loop: settle the defaults, make the weights and the sampler."""
+
+import json
+from typing import Any
+
+from kglink.batching.sampler import Sampler
+from kglink.data.graph import Graph
+from kglink.distributed import World
+from kglink.errors import InputError
+from kglink.inference.predictor import LinkPredictor
+from kglink.model.saving import describe
+from kglink.model.specs import import_object
+from kglink.training.arguments import TrainingArguments, TrainSettings
+from kglink.training.defaults import with_defaults
+from kglink.training.memory import check_fits, estimate
+
+
+def fit_model(model: LinkPredictor, graph: Graph, args: TrainingArguments, world: World) -> TrainingArguments:
+    """Fit the encoders, unless the model has been trained before, and return `args` with its defaults."""
+    if not model.is_built:
+        model.fit(graph, args.seed)
+    elif model.graph is not graph:
+        if graph.schema != model.schema or any(
+            not e.ids.equals(model.graph.entities[t].ids) for t, e in graph.entities.items()
+        ):
+            raise InputError("the model was trained on other entities or relations; see train.warm_start")
+        model.use(graph)
+    args = with_defaults(args, model, world)
+    model.precision = "fp32" if args.precision == "auto" else args.precision
+    check_fits(estimate(model, args, world.size), world)
+    return args
+
+
+def make_weights(model: LinkPredictor, args: TrainingArguments, world: World, resuming: bool) -> None:
+    if not model.is_built:
+        model.build(args.seed)
+    if not model.is_placed:
+        model.place(world, args.seed)
+    elif (model.world.size, model.world.device) != (world.size, world.device):
+        raise InputError("to train a saved model on the launched processes, load it with distributed=True")
+
+
+def make_sampler(model: LinkPredictor, args: TrainingArguments) -> Sampler:
+    return Sampler(
+        model.graph,
+        args.batch_size or 1,
+        rank=model.world.rank,
+        processes=model.world.size,
+        seed=args.seed,
+        order=args.order,
+        negatives=args.negatives,
+        batch_tokens=args.batch_tokens,
+        costs={type: model.costs(type) for type in model.schema.entities},
+        divide=import_object(args.divide, "train.divide") if isinstance(args.divide, str) else args.divide,
+    )
+
+
+def resolved_config(
+    model: LinkPredictor, args: TrainingArguments, given: dict[str, Any] | None
+) -> dict[str, Any]:
+    """The user's config, or else a description of the model, with every setting of training as it is used."""
+    values = args.model_dump()
+    train = {key: values[key] for key in TrainSettings.model_fields}
+    rest = {"dim": model.dim, "train": train, "wandb": values["wandb"], "output": args.output.absolute()}
+    return json.loads(json.dumps((given or describe(model)) | rest, default=_as_text))
+
+
+def _as_text(value: Any) -> str:
+    return f"{value.__module__}:{value.__qualname__}" if hasattr(value, "__qualname__") else str(value)

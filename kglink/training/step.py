@@ -1,0 +1,153 @@
+"""The gradients of one step: encode, exchange, score, return.
+
+Collectives run between these stages, in the schema's order, and never inside autograd. So a process with no
+triples, or none of some type, makes the same calls as the others, and nothing can hang.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from kglink.batching.batch import Batch
+from kglink.hashing import seed_of, uniform
+from kglink.model.encoders.base import Encoded
+from kglink.model.encoders.embedding import Embedding
+from kglink.model.model import LinkModel
+from kglink.model.scorer import Scorer, View
+from kglink.schema import Pair, Side
+from kglink.training.encoding import EncoderPass, backpropagate, detached, gradients_of
+from kglink.training.objective import Objective
+
+
+@dataclass(frozen=True)
+class QueryLosses:
+    """The `losses [m]` of some of this process's queries, with their `relations [m]`."""
+
+    pair: str
+    side: Side
+    relations: Tensor
+    losses: Tensor
+
+
+class Gradients:
+    """Leaves a batch's gradients in the dense weights' `grad`, not yet reduced, and with the tables' owners."""
+
+    def __init__(self, model: LinkModel, objective: Objective, pieces: int = 1, seed: int = 0) -> None:
+        self.model, self.world, self.objective = model, model.world, objective
+        self.pieces, self.seed = pieces, seed
+        self.views = list(
+            dict.fromkeys(v for _, scorer in model.each_scorer() for v in scorer.views.values())
+        )
+        self.encoders = list(dict.fromkeys((type, name) for type, names in self.views for name in names))
+
+    def inputs(self) -> dict[str, dict]:
+        """What the collate must attach: every encoder's inputs, under `encoder/input`."""
+        inputs: dict[str, dict] = {type: {} for type in self.model.schema.entities}
+        for type, name in self.encoders:
+            inputs[type] |= {f"{name}/{key}": rows for key, rows in self.model.inputs(type, name).items()}
+        return inputs
+
+    def compute(self, batch: Batch, step: int, scale: float = 1.0) -> tuple[Tensor, list[QueryLosses]]:
+        """This process's part of the step's loss, and each query's. Gradients are `scale` times the true ones."""
+        seed = seed_of(self.seed, step, self.world.rank)
+
+        # Encode this process's entities. Gradients will collect in detached copies of their vectors.
+        passes = {(type, name): self._encode(batch, type, name, seed) for type, name in self.encoders}
+        outputs = {view: self._sum(view, passes, batch, step) for view in self.views}
+        entities = {view: detached(output) for view, output in outputs.items()}
+
+        # Exchange: every process gets all candidates.
+        pools = {}
+        for view in self.views:
+            if pool := batch.pools.get(view[0]):
+                provided = entities[view].vectors.detach().index_select(0, pool.provided)
+                pools[view] = self.world.gather_rows(provided, pool.counts).requires_grad_()
+
+        # Score. Sums over the step's global count add up to its mean, however uneven the shares are.
+        torch.manual_seed(seed)
+        pairs = self.model.schema.pairs.values()
+        queries = sum(batch.totals[pair.name] * len(pair.trained_sides) for pair in pairs)
+        total, details = torch.zeros((), device=self.world.device), []
+        for piece in range(self.pieces):
+            losses = []
+            for pair in pairs:
+                for found in self._losses(batch, pair, piece, entities, pools):
+                    losses.append(found.losses.sum() * (pair.weight / queries))
+                    details.append(QueryLosses(pair.name, found.side, found.relations, found.losses.detach()))
+            if losses:
+                loss = torch.stack(losses).sum()
+                (loss * scale).backward()
+                total += loss.detach()
+
+        # Return each candidate's gradient to the process that encoded it, and from there to the weights.
+        gradients = {view: gradients_of(leaves) for view, leaves in entities.items()}
+        for view, candidates in pools.items():
+            pool = batch.pools[view[0]]
+            returned = self.world.return_rows(gradients_of(Encoded(candidates)).vectors, pool.counts)
+            gradients[view].vectors.index_add_(0, pool.provided, returned.sum(0))
+        backpropagate([(outputs[view], gradients[view]) for view in self.views])
+        for encoder_pass in passes.values():
+            encoder_pass.finish()
+        return total, details
+
+    def _encode(self, batch: Batch, type: str, name: str, seed: int) -> EncoderPass:
+        attached, prefix = batch.entities[type].inputs, f"{name}/"
+        inputs = {key.removeprefix(prefix): rows for key, rows in attached.items() if key.startswith(prefix)}
+        encoder = self.model.encoders[type][name]
+        return EncoderPass(self.model, encoder, inputs, self.pieces, seed_of(seed, type, name))
+
+    def _sum(
+        self, view: View, passes: dict[tuple[str, str], EncoderPass], batch: Batch, step: int
+    ) -> Encoded:
+        """The sum of a view's encoders, with the states of the first that has any."""
+        type, names = view
+        parts = []
+        for name in names:
+            encoder, encoded = self.model.encoders[type][name], passes[type, name].encoded
+            if isinstance(encoder, Embedding) and encoder.dropout and len(names) > 1:
+                # Keyed by the global id, so every process that holds an entity drops it or none does.
+                draws = uniform(
+                    batch.entities[type].ids.cpu().numpy(), seed_of(self.seed, "drop", step, type)
+                )
+                kept = torch.from_numpy(draws >= encoder.dropout).to(encoded.vectors)
+                encoded = Encoded(encoded.vectors * kept[:, None])
+            parts.append(encoded)
+        vectors = sum((part.vectors for part in parts[1:]), parts[0].vectors)
+        return next((part for part in parts if part.states is not None), parts[0])._replace(vectors=vectors)
+
+    def _losses(
+        self, batch: Batch, pair: Pair, piece: int, entities: dict[View, Encoded], pools: dict[View, Tensor]
+    ) -> Iterator[QueryLosses]:
+        """For each side, the losses of one piece of this process's triples of a pair, summed over its scorers."""
+        count = len(batch.pairs[pair.name])
+        rows = slice(count * piece // self.pieces, count * (piece + 1) // self.pieces)
+        if rows.start == rows.stop:
+            return
+        heads, relations, tails = batch.pairs[pair.name][rows].T
+        extras = {name: column[rows] for name, column in batch.extras[pair.name].items()}
+
+        def of_scorer(scorer: Scorer) -> Iterator[Tensor]:
+            ends = [entities[scorer.views[type]] for type in (pair.head, pair.tail)]
+            if not scorer.decoder.has_outputs:
+                ends = [Encoded(end.vectors) for end in ends]
+            head, tail = ends[0].at(heads), ends[1].at(tails)
+            further = self.objective.of_outputs(scorer, head, relations, tail, extras)
+            for side in pair.trained_sides:
+                given, answers = (
+                    (head.vectors, tail.vectors) if side == "tail" else (tail.vectors, head.vectors)
+                )
+                pool, known = pools[scorer.views[pair.answer_type(side)]], batch.known[pair.name, side]
+                if self.pieces > 1:
+                    known = known[:, (known[0] >= rows.start) & (known[0] < rows.stop)]
+                    known[0] -= rows.start
+                yield (
+                    self.objective.of_queries(scorer, side, given, relations, answers, pool, known) + further
+                )
+
+        by_side = zip(*map(of_scorer, self.model.scorers[pair.name]), strict=True)
+        for side, losses in zip(pair.trained_sides, by_side, strict=True):
+            yield QueryLosses(
+                pair.name, side, relations, sum(losses[1:], losses[0]) * extras.get("weight", 1)
+            )

@@ -1,0 +1,101 @@
+"""Validation during a run: when it is due, which weights are the best, and when to stop early."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+
+from kglink.batching.collate import take
+from kglink.inference.catalogue import ModelCatalogue
+from kglink.inference.evaluation import evaluate
+from kglink.inference.metrics import Metric, look_up
+from kglink.inference.predictor import LinkPredictor
+from kglink.inference.sweep import QUERY_CHUNK
+from kglink.model.encoders.transformer import Transformer
+from kglink.model.passes import BLOCK_COST
+from kglink.model.precision import autocast
+from kglink.model.running import run_encoder
+from kglink.model.saving import save_weights
+from kglink.model.sharded import Sharded
+from kglink.schema import Split
+from kglink.training.arguments import TrainingArguments
+from kglink.training.checkpoints import Checkpoints
+from kglink.training.progress import Progress
+
+REHEARSED_TOKENS = 100_000
+
+
+def held_out_splits(model: LinkPredictor) -> list[Split]:
+    splits: list[Split] = ["valid", "test"]
+    return [split for split in splits if any(len(model.graph.triples(p, split)) for p in model.schema.pairs)]
+
+
+class Validation:
+    def __init__(
+        self,
+        model: LinkPredictor,
+        args: TrainingArguments,
+        metrics: Sequence[Metric],
+        checkpoints: Checkpoints,
+    ) -> None:
+        self.model, self.args, self.metrics, self.checkpoints = model, args, metrics, checkpoints
+        self.splits = held_out_splits(model)
+        lower_is_better = ["mean_rank", *(metric.key for metric in metrics if not metric.higher_is_better)]
+        self.sign = -1 if args.monitor.rpartition(".")[2] in lower_is_better else 1
+
+    def is_due(self, progress: Progress, is_last: bool) -> bool:
+        if self.args.eval_every:
+            regular = progress.step % self.args.eval_every == 0
+        else:
+            regular = progress.position == 0 and progress.epoch % (self.args.eval_epochs or 1) == 0
+        return "valid" in self.splits and (regular or is_last)
+
+    def run(self, progress: Progress) -> dict[str, Any]:
+        """Evaluate, keep the weights if they are the best so far, and note in `progress` if patience is up."""
+        metrics = self.model.eval().evaluate("valid", sample=self.args.eval_sample, metrics=self.metrics)
+        value = look_up(metrics, self.args.monitor)
+        if progress.best_value is None or self.sign * value > self.sign * progress.best_value:
+            name = self.checkpoints.publish(
+                "best", progress.step, partial(save_weights, self.model, frozen=False)
+            )
+            self.checkpoints.drop(progress.best)
+            progress.best, progress.best_step, progress.best_value, progress.stale = (
+                name,
+                progress.step,
+                value,
+                0,
+            )
+        else:
+            progress.stale += 1
+            progress.stopped_early |= self.args.patience is not None and progress.stale >= self.args.patience
+        return metrics
+
+    def rehearse(self) -> None:
+        """Evaluate a few queries, so that a failure shows before the first epoch and not after the last."""
+        if self.splits:
+            catalogue = ModelCatalogue(self.model.eval(), self._stand_ins())
+            metrics = evaluate(
+                catalogue, self.splits[0], sample=2 * QUERY_CHUNK, metrics=self.metrics
+            ).metrics
+            look_up(metrics, self.args.monitor)
+
+    @torch.no_grad()
+    def _stand_ins(self) -> dict[tuple[str, str], Sharded]:
+        """Where a whole pass of a transformer is slow: encode its dearest block, and make up vectors."""
+        model, world, stand_ins = self.model, self.model.world, {}
+        for type, encoder in model.each_encoder():
+            costs = (
+                encoder.costs(model.inputs(type, encoder.name)) if isinstance(encoder, Transformer) else None
+            )
+            if costs is not None and costs.sum() > REHEARSED_TOKENS:
+                rows = np.sort(costs.argsort()[-max(BLOCK_COST // int(costs.max()), 1) :])
+                inputs = {
+                    k: v.to(world.device) for k, v in take(model.inputs(type, encoder.name), rows).items()
+                }
+                with autocast(world.device, model.precision):
+                    run_encoder(encoder, inputs, model.dim)
+                stand_ins[type, encoder.name] = Sharded.zeros(len(costs), (model.dim,), world)
+                stand_ins[type, encoder.name].local.normal_()
+        return stand_ins

@@ -46,12 +46,13 @@ def find_start(rows: Sequence[Row], numbers: Sequence[int], request: Request) ->
         return Start(0, _is_header(rows, request) if stated is None else stated)
 
     filled = [sum(map(bool, row)) for row in rows]
+    # The commonest number of filled cells, other than the one cell of a title; but a list has only one.
     usual = max(Counter(filled).items(), key=lambda item: (item[0] > 1, item[1], item[0]))[0]
     if filled.count(1) > max(TITLE_ROWS, len(rows) / 2):
         usual = 1
     top = range(min(len(rows), TITLE_ROWS))
     after_gap = [place > 0 and numbers[place] > numbers[place - 1] + 1 for place in top]
-    comments = next((place for place in top if not _is_comment(rows[place])), 0)
+    comments = next((place for place in top if not _is_comment(rows[place], request)), 0)
     # A title fills fewer cells than a row does.
     first = next((place for place in top[comments:] if filled[place] >= max(min(usual, 2), usual * 0.7)), 0)
 
@@ -74,15 +75,18 @@ def _expected(request: Request) -> set[str]:
     return {name.strip().casefold() for name in request.expect if not name.isdigit()}
 
 
-def _is_comment(row: Row) -> bool:
+def _is_comment(row: Row, request: Request) -> bool:
+    if row[0] == "#" and request.kind == "entities":  # the name of a column of row numbers
+        return not any(row[1:])
     return bool(re.match(r"[#%](\s|$)", row[0])) or (row[0].startswith("#") and not any(row[1:]))
 
 
 def _is_usual_header(rows: Sequence[Row]) -> bool:
     """In a graph of words `head part_of tail` is a triple, which shows when its relation is used again."""
     first = rows[0]
-    if len(first) == 3 and any(row[1:2] == first[1:2] and row != first for row in rows) and first[1]:
-        return has_usual_names(first) and is_relation(first[1])
+    could_be_triple = find_triple(first) in ((0, None, 2), (2, None, 0)) or list(first) == ["h", "r", "t"]
+    if could_be_triple and first[1] and any(row[1:2] == first[1:2] and row != first for row in rows):
+        return False
     return has_usual_names(first)
 
 

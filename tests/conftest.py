@@ -2,8 +2,31 @@ import os
 
 import pytest
 
+from tests.toy import tiny_transformer, write_toy
+
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # Tests run side by side, on tensors too small for threads.
+
 
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
     """Keep the tests, and the processes that they start, out of the user's cache."""
     os.environ["KGLINK_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="session")
+def transformer_folder(tmp_path_factory):
+    return tiny_transformer(tmp_path_factory.mktemp("bert"))
+
+
+@pytest.fixture(scope="session")
+def toy_config(tmp_path_factory, transformer_folder):
+    """The toy graph with a transformer. Give each run an `output` of its own."""
+    return write_toy(tmp_path_factory.mktemp("toy"), transformer_folder)
+
+
+@pytest.fixture(scope="session")
+def toy_graph(toy_config):
+    from kglink.build import build_graph
+    from kglink.config import load_config
+
+    return build_graph(load_config(toy_config))

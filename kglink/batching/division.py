@@ -57,8 +57,8 @@ def by_rule(step: Step, processes: int, rule: Rule) -> np.ndarray:
     times = np.bincount(taken, minlength=len(step))
     if (times != 1).any():
         raise InputError(
-            f"train.divide: of a step's {len(step)} triples, the rule gave {(times == 0).sum()} to no process "
-            f"and {(times > 1).sum()} to more than one"
+            f"train.divide: of a step's {len(step)} triples, the rule gave {(times == 0).sum()} "
+            f"to no process and {(times > 1).sum()} to more than one"
         )
     return np.repeat(np.arange(processes), [len(share) for share in shares])[taken.argsort()]
 

@@ -16,7 +16,7 @@ GRACE_SECONDS = 3
 
 @contextmanager
 def reported_once() -> Iterator[None]:
-    """The first process of a machine to fail says why. The others, which fail because it is gone, keep quiet."""
+    """The first process of a machine to fail says why. The others fail because of it, and keep quiet."""
     marker = _marker()
     if marker:
         threading.Thread(target=_leave_with_the_others, args=(marker, os.getppid()), daemon=True).start()

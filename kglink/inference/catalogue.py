@@ -59,7 +59,7 @@ class Catalogue:
 
     @torch.no_grad()
     def candidates(self, scorer: Scorer, type: str) -> tuple[Tensor, float]:
-        """This process's entities of a type as the scorer's candidates [n, width], and their greatest length."""
+        """This process's entities of a type as candidates [n, width], and their greatest length."""
         if (scorer, type) not in self._candidates:
             candidates = scorer.candidates(self.vectors(scorer.views[type]).local)
             longest = float(candidates.norm(dim=-1).max()) if len(candidates) else 0.0

@@ -36,7 +36,7 @@ class Metric:
 class Ranked:
     """The queries that ask for one side of some `triples [m, 3]` of a pair, and what was measured of each.
 
-    `seen [m]` is whether both of a triple's entities have a training triple. `custom` has each `Metric`'s [m].
+    `seen [m]` is whether both entities have a training triple. `custom` has each `Metric`'s values [m].
     """
 
     pair: Pair
@@ -55,7 +55,7 @@ def summarise(results: Sequence[Ranked]) -> dict[str, Any]:
         name: np.concatenate([r.custom.get(name, np.full(len(r.ranks), np.nan)) for r in results])
         for name in dict.fromkeys(name for result in results for name in result.custom)
     }
-    labels = {
+    labels: dict[str, list[tuple[np.ndarray, Sequence[str]]]] = {
         "by_side": [(np.zeros(len(r.ranks), int), [r.side]) for r in results],
         "by_pair": [(np.zeros(len(r.ranks), int), [r.pair.name]) for r in results],
         "by_relation": [(r.triples[:, 1], list(r.pair.relations)) for r in results],

@@ -20,7 +20,7 @@ from kglink.model.saving import CONFIG, load_model, read_config, save_model
 
 
 class Pretrained(LinkModel, ModelHubMixin):
-    """A model with its catalogue, and with `records`: JSON values, such as its metrics, that are saved with it."""
+    """A model with its catalogue. `records` are JSON values, such as metrics, that are saved with it."""
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         return object.__new__(cls)  # The mixin's would take the constructor's arguments for a config.
@@ -50,8 +50,8 @@ class Pretrained(LinkModel, ModelHubMixin):
             if was_training:
                 self.train()
 
-    def save_pretrained(self, save_directory: str | os.PathLike[str], **hub_arguments: Any) -> None:  # type: ignore[override]
-        """Write a folder that stands alone. On several processes, all must call this with one shared folder."""
+    def save_pretrained(self, save_directory: str | os.PathLike[str], **hub_arguments: Any) -> None:
+        """Write a folder that stands alone. Several processes must all call this, with one folder."""
         folder = Path(save_directory).absolute()
         if folder.is_file() or (folder.exists() and any(folder.iterdir())):
             read_config(folder)  # Only a model may be replaced.

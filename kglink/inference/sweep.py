@@ -88,7 +88,7 @@ class Sweep:
         return self._each(queries.vectors, [shard.fetch(self._tensor(answers)) for shard in self.answers])
 
     def score_own(self, queries: Queries, rows: Tensor, columns: Tensor) -> Tensor:
-        """The exact scores [p] of the queries in `rows [p]` against this process's candidates `columns [p]`."""
+        """The exact scores [p] of the queries in `rows [p]` against own candidates `columns [p]`."""
         parts = [
             self._each([v[some] for v in queries.vectors], [s.local[self.slots[own]] for s in self.answers])
             for some, own in zip(rows.split(EXACT_CHUNK), columns.split(EXACT_CHUNK), strict=True)

@@ -55,7 +55,7 @@ def _best(keys: Tensor, k: int) -> Tensor:
 
 
 def _pack(sweep: Sweep, scores: Tensor, slots: Tensor) -> Tensor:
-    """A score and its candidate as one int64 key. A greater key has a greater score, or else a lower number."""
+    """A score and its candidate as one int64. A greater key has a greater score, or else a lower number."""
     ids = slots * sweep.world.size + sweep.world.rank
     keys = (_ordered((scores + 0.0).view(torch.int32)).long() << 32) + (
         LAST_ID - ids

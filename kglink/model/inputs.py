@@ -1,4 +1,4 @@
-"""An encoder's inputs for all entities of a type: prepared once, kept on disk, and shared by the processes."""
+"""An encoder's inputs for all entities of a type: prepared once, and kept on disk for all processes."""
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path

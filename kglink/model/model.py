@@ -185,7 +185,7 @@ class LinkModel(nn.Module):
         return sum(len(self.graph.triples(pair, "train")) for pair in self.schema.pairs)
 
     def use(self, graph: Graph) -> None:
-        """Go over to a graph with the same entities and relations in the same order, and maybe more entities."""
+        """Go over to a graph with the same entities and relations, and maybe more entities after them."""
         self.graph, self.schema = graph, graph.schema
         self._inputs.clear()
 

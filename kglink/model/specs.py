@@ -81,7 +81,7 @@ def from_saved(base: type, spec: Mapping[str, Any], custom: list[Any]) -> Any:
     if base is Loss:
         return Loss()  # Predicting needs none.
     raise InputError(
-        f"this model has a {base.__name__.lower()} of the class {name}, and loading runs no code from a model. "
+        f"this model has a {base.__name__.lower()} of the class {name}, and loading runs no code. "
         f"Pass custom=[{name}] in Python, or --custom {spec['kind']} on the command line."
     )
 

@@ -10,7 +10,7 @@ class Callback:
         """Before the first step, of a resumed run too."""
 
     def on_step(self, trainer: Any) -> None:
-        """After each step; `trainer.progress.step` is its number. `trainer.stop()` makes it the last."""
+        """After each step; `trainer.step` is its number. `trainer.stop()` makes it the last."""
 
     def on_log(self, trainer: Any, record: dict[str, Any]) -> None:
         """With each line of `history.jsonl`. After a validation it has the metrics under `valid`."""

@@ -38,7 +38,7 @@ def identity_of(model: LinkModel, args: TrainingArguments) -> dict[str, Any]:
 
 
 def check_same(output: Path, saved: dict[str, Any], now: dict[str, Any]) -> None:
-    """A key that the saved run lacks belongs to a later kglink, or follows from a difference that is named."""
+    """A key that the saved run lacks is of a later kglink, or follows from a difference that is named."""
     changed = [key for key in saved if saved[key] != now.get(key)]
     if data := [key.removeprefix("data: ") for key in changed if key.startswith("data: ")]:
         differences = f"the data has changed ({', '.join(data[:6])}{', ...' if len(data) > 6 else ''})"

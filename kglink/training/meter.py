@@ -1,7 +1,7 @@
 """The figures of a line of `history.jsonl`. Losses are of its step; the rest, of the steps since the last."""
 
 import time
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -18,7 +18,7 @@ from kglink.training.step import QueryLosses
 class Meter:
     def __init__(self, model: LinkModel, sampler: Sampler) -> None:
         self.model, self.world, self.sampler = model, model.world, sampler
-        self.counts: dict[str, float] = Counter()
+        self.counts: dict[str, float] = defaultdict(float)
         self.transformers = [
             encoder for _, encoder in model.each_encoder() if isinstance(encoder, Transformer)
         ]
@@ -55,7 +55,7 @@ class Meter:
         """Collective."""
         self.counts["memory"] = self._memory()
         gathered = self.world.gather_objects((self.counts, self._loss_sums(losses)))
-        each, self.counts = [counts for counts, _ in gathered], Counter()
+        each, self.counts = [counts for counts, _ in gathered], defaultdict(float)
         total = {
             key: sum(counts[key] for counts in each)
             for key in ("triples", "entities", "cost", "tokens", "padded")

@@ -12,12 +12,42 @@ from kglink.inference.catalogue import Catalogue
 from kglink.inference.sweep import QUERY_CHUNK, Sweep, exact_arithmetic
 from kglink.inference.topk import top_candidates
 from kglink.schema import ANSWER, Pair, Side
+from kglink.training.state import State
 
 CHUNK = 1 << 18
 STREAM_SLACK = 8  # A stream's answers are struck from the lists afterwards, so these are longer.
 
 
-def mine(catalogue: Catalogue, folder: Path, depth: int, skip: int) -> None:
+class Miner:
+    """Mines when it is due. The lists are kept beside the checkpoints, so they survive a resume."""
+
+    def __init__(self, state: State) -> None:
+        self.state, self.progress = state, state.progress
+        self.hard, self.settings = state.args.negatives.hard, state.args.mining
+
+    @property
+    def is_due(self) -> bool:
+        progress, every = self.progress, self.settings.every
+        if not self.hard or progress.mined_at == progress.step:
+            return False
+        return progress.mined is None or (progress.step % every == 0 if every else progress.position == 0)
+
+    def mine(self) -> None:
+        """Collective."""
+        depth, checkpoints = max(self.settings.depth or 0, self.hard), self.state.checkpoints
+        with self.state.model.eval().catalogue() as catalogue:
+            write = partial(write_lists, catalogue, depth=depth, skip=self.settings.skip)
+            name = checkpoints.publish("mined", self.progress.step, write)
+        checkpoints.drop(self.progress.mined)
+        self.progress.mined, self.progress.mined_at = name, self.progress.step
+
+    def lists(self) -> dict[tuple[str, Side], Mined]:
+        if self.progress.mined is None:
+            return {}
+        return open_lists(self.state.model.graph, self.state.checkpoints.folder / self.progress.mined)
+
+
+def write_lists(catalogue: Catalogue, folder: Path, depth: int, skip: int) -> None:
     """Write each query's `depth` hardest candidates after the first `skip`, less its training answers."""
     graph, world = catalogue.graph, catalogue.world
     for pair, side, path in _files(graph, folder):
@@ -41,7 +71,7 @@ def mine(catalogue: Catalogue, folder: Path, depth: int, skip: int) -> None:
             lists.flush()
 
 
-def open_mined(graph: Graph, folder: Path) -> dict[tuple[str, Side], Mined]:
+def open_lists(graph: Graph, folder: Path) -> dict[tuple[str, Side], Mined]:
     return {
         (pair.name, side): Mined(_codes(graph, pair, side), np.load(path, mmap_mode="r"))
         for pair, side, path in _files(graph, folder)

@@ -138,7 +138,7 @@ class Optimizer:
 
 
 def _adagrad(weights: Tensor, squares: Tensor, slots: Tensor, gradient: Tensor, rate: float) -> None:
-    """Update the rows `slots [k]` by their `gradient [k, dim]`, which is used up. A row has one accumulator."""
+    """Update the rows `slots [k]` by their `gradient [k, dim]`, in place. A row has one accumulator."""
     sums = squares.index_select(0, slots) + gradient.norm(dim=1, keepdim=True).square() / gradient.shape[1]
     squares.index_copy_(0, slots, sums)
     weights.index_add_(0, slots, gradient.mul_(-rate / (sums.sqrt() + 1e-10)))
@@ -146,7 +146,7 @@ def _adagrad(weights: Tensor, squares: Tensor, slots: Tensor, gradient: Tensor, 
 
 def _parts(model: LinkModel) -> dict[int, str]:
     """Which learning rate the parameters have that are not `networks`, by their `id`."""
-    parts = {}
+    parts: dict[int, str] = {}
     for _, encoder in model.each_encoder():
         if isinstance(encoder, Transformer):
             parts |= {id(weight): "transformer" for weight in encoder.backbone.parameters()}

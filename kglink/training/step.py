@@ -32,7 +32,7 @@ class QueryLosses:
 
 
 class Gradients:
-    """Leaves a batch's gradients in the dense weights' `grad`, not yet reduced, and with the tables' owners."""
+    """Leaves a batch's gradients with the tables' owners, and unreduced in the dense weights' `grad`."""
 
     def __init__(self, model: LinkModel, objective: Objective, pieces: int = 1, seed: int = 0) -> None:
         self.model, self.world, self.objective = model, model.world, objective
@@ -50,7 +50,7 @@ class Gradients:
         return inputs
 
     def compute(self, batch: Batch, step: int, scale: float = 1.0) -> tuple[Tensor, list[QueryLosses]]:
-        """This process's part of the step's loss, and each query's. Gradients are `scale` times the true ones."""
+        """Returns this process's part of the loss, and each query's. `scale` multiplies the gradients."""
         seed = seed_of(self.seed, step, self.world.rank)
 
         # Encode this process's entities. Gradients will collect in detached copies of their vectors.
@@ -120,7 +120,7 @@ class Gradients:
     def _losses(
         self, batch: Batch, pair: Pair, piece: int, entities: dict[View, Encoded], pools: dict[View, Tensor]
     ) -> Iterator[QueryLosses]:
-        """For each side, the losses of one piece of this process's triples of a pair, summed over its scorers."""
+        """For each side, the losses of a piece of this process's triples of a pair, over its scorers."""
         count = len(batch.pairs[pair.name])
         rows = slice(count * piece // self.pieces, count * (piece + 1) // self.pieces)
         if rows.start == rows.stop:

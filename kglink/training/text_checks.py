@@ -7,7 +7,7 @@ from kglink.model.model import LinkModel
 
 
 def text_warnings(model: LinkModel, most: int | None = None) -> list[str]:
-    """Empty and truncated texts of a fitted model's text encoders, among all entities or about the first `most`."""
+    """The empty and truncated texts of a fitted model, among all of a type or its first `most`."""
     warnings = []
     for type, encoder in model.each_encoder():
         if not isinstance(encoder, Ngrams | Transformer):

@@ -20,9 +20,7 @@ from kglink.model.running import run_encoder
 from kglink.model.saving import save_weights
 from kglink.model.sharded import Sharded
 from kglink.schema import Split
-from kglink.training.arguments import TrainingArguments
-from kglink.training.checkpoints import Checkpoints
-from kglink.training.progress import Progress
+from kglink.training.state import State
 
 REHEARSED_TOKENS = 100_000
 
@@ -33,40 +31,32 @@ def held_out_splits(model: LinkPredictor) -> list[Split]:
 
 
 class Validation:
-    def __init__(
-        self,
-        model: LinkPredictor,
-        args: TrainingArguments,
-        metrics: Sequence[Metric],
-        checkpoints: Checkpoints,
-    ) -> None:
-        self.model, self.args, self.metrics, self.checkpoints = model, args, metrics, checkpoints
-        self.splits = held_out_splits(model)
+    def __init__(self, state: State, metrics: Sequence[Metric]) -> None:
+        self.state, self.model, self.args, self.metrics = state, state.model, state.args, metrics
+        self.splits = held_out_splits(state.model)
         lower_is_better = ["mean_rank", *(metric.key for metric in metrics if not metric.higher_is_better)]
-        self.sign = -1 if args.monitor.rpartition(".")[2] in lower_is_better else 1
+        self.sign = -1 if self.args.monitor.rpartition(".")[2] in lower_is_better else 1
 
-    def is_due(self, progress: Progress, is_last: bool) -> bool:
+    @property
+    def is_due(self) -> bool:
+        progress = self.state.progress
         if self.args.eval_every:
             regular = progress.step % self.args.eval_every == 0
         else:
             regular = progress.position == 0 and progress.epoch % (self.args.eval_epochs or 1) == 0
-        return "valid" in self.splits and (regular or is_last)
+        return "valid" in self.splits and (regular or self.state.is_over)
 
-    def run(self, progress: Progress) -> dict[str, Any]:
-        """Evaluate, keep the weights if they are the best so far, and note in `progress` if patience is up."""
-        metrics = self.model.eval().evaluate("valid", sample=self.args.eval_sample, metrics=self.metrics)
+    def run(self) -> dict[str, Any]:
+        """Evaluate, keep the weights if they are the best so far, and stop early if patience is up."""
+        progress, checkpoints = self.state.progress, self.state.checkpoints
+        with self.model.eval().catalogue() as catalogue:
+            metrics = evaluate(catalogue, "valid", sample=self.args.eval_sample, metrics=self.metrics).metrics
         value = look_up(metrics, self.args.monitor)
         if progress.best_value is None or self.sign * value > self.sign * progress.best_value:
-            name = self.checkpoints.publish(
-                "best", progress.step, partial(save_weights, self.model, frozen=False)
-            )
-            self.checkpoints.drop(progress.best)
-            progress.best, progress.best_step, progress.best_value, progress.stale = (
-                name,
-                progress.step,
-                value,
-                0,
-            )
+            name = checkpoints.publish("best", progress.step, partial(save_weights, self.model, frozen=False))
+            checkpoints.drop(progress.best)
+            progress.best, progress.best_step = name, progress.step
+            progress.best_value, progress.stale = value, 0
         else:
             progress.stale += 1
             progress.stopped_early |= self.args.patience is not None and progress.stale >= self.args.patience

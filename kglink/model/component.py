@@ -14,11 +14,16 @@ class Component(nn.Module):
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         component = super().__new__(cls)
-        parameters = list(inspect.signature(cls.__init__).parameters.values())[1:]
-        names = [parameter.name for parameter in parameters]
-        defaults = {p.name: p.default for p in parameters if p.default is not inspect.Parameter.empty}
-        object.__setattr__(component, "arguments", defaults | dict(zip(names, args, strict=False)) | kwargs)
+        names = list(inspect.signature(cls.__init__).parameters)[1:]
+        object.__setattr__(
+            component, "arguments", cls.defaults() | dict(zip(names, args, strict=False)) | kwargs
+        )
         return component
+
+    @classmethod
+    def defaults(cls) -> dict[str, Any]:
+        parameters = inspect.signature(cls.__init__).parameters.values()
+        return {p.name: p.default for p in parameters if p.default is not p.empty}
 
     @classmethod
     def class_name(cls) -> str:

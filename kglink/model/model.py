@@ -131,6 +131,8 @@ class LinkModel(nn.Module):
                     encoder.match(leader)
             with _seeded(seed, key, "fit"), under(key):
                 leader.fit([encoder.aliased(graph.entities[type]) for type, encoder in group])
+            for _, encoder in group[1:]:
+                encoder.tie(leader)
         widths = [part.width for part in self.components().values() if isinstance(part, Transformer)]
         self.dim = self.dim or max(widths, default=DEFAULT_DIM)
 

@@ -35,7 +35,7 @@ class Encoder(Component):
     `share` use the weights of the first of them. A scorer picks encoders by `name`, by default their kind.
     """
 
-    # The arguments that shape the weights, and so must agree among encoders that share them.
+    # The arguments that shape the weights, which encoders that share them take from the first.
     weight_arguments: ClassVar[tuple[str, ...]] = ()
 
     def __init__(
@@ -92,7 +92,8 @@ class Encoder(Component):
         if type(self) is not type(leader):
             raise InputError(f"share: {self.share!r} is a {leader.class_name()}, so this must be one too")
         for key in leader.weight_arguments:
-            if (own := self.arguments.get(key)) != (first := leader.arguments.get(key)):
+            own, first = self.arguments.get(key), leader.arguments.get(key)
+            if own not in (first, self.defaults().get(key)):
                 raise InputError(f"{key}: must be {first!r} in all that share {self.share!r} (got {own!r})")
         if len(self.columns) == len(leader.columns) and self.columns != leader.columns:
             self.aliases, self.columns = dict(zip(leader.columns, self.columns, strict=True)), leader.columns
@@ -105,9 +106,9 @@ class Encoder(Component):
         return replace(entities, table=pa.table({"": entities.ids} | columns), id_column="", name_column=None)
 
     def tie(self, leader: "Encoder") -> None:
-        """Use the weights of `leader`, and all else that it has fitted or built."""
-        shared = {key: vars(leader)[key] for key in ("_parameters", "_buffers", "_modules", "fitted")}
-        vars(self).update(vars(leader) | vars(self) | shared)
+        """Take on the weights of `leader` and all else that it has, but for this encoder's own arguments."""
+        own = {"arguments", "columns", "aliases", "name", *self.arguments} - {*leader.weight_arguments}
+        vars(self).update({key: value for key, value in vars(leader).items() if key not in own})
 
 
 class TableEncoder(Encoder):

@@ -82,8 +82,12 @@ pairs:
 dim: 128                        # numbers in a vector
 
 train:
-  epochs: 10
+  epochs: 15
   batch_size: 512               # triples in a step, over all processes together
+  learning_rate: {tables: 0.05} # of the embeddings and n-grams
+  decay: linear
+  n3: 0.03                      # regularisation; raise it if validation gets worse while the loss falls
+  precision: fp32               # bf16 pays off with a transformer or a large graph
   seed: 0
 
 wandb: {mode: offline}          # `online` after `wandb login`; every run also writes report.html

@@ -8,7 +8,7 @@ import numpy as np
 SPLITS = ("valid", "test")
 GROUPS = ("side", "pair", "seen", "relation")
 WORST_COLUMNS = ("rank", "pair", "side", "head", "relation", "tail")
-SPEED = ("triples_per_second", "entities_per_triple", "padding")
+SPEED = ("triples_per_second", "entities_per_triple", "padding", "loading")
 COUNTS = ("queries", "sampled_from")
 
 

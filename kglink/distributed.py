@@ -40,6 +40,8 @@ class World:
         gpus, wanted = torch.cuda.device_count(), int(os.environ.get("LOCAL_WORLD_SIZE", "1"))
         if 0 < gpus < wanted:
             raise InputError(f"{wanted} processes were launched on {gpus} GPUs; set --num_processes {gpus}")
+        if int(os.environ.get("TORCHELASTIC_RESTART_COUNT", "0")) and not dist.is_initialized():
+            _join_again("nccl" if gpus else "gloo")
         # Without `cpu`, processes launched for GPUs that are not there would each train on their own.
         world = World(Accelerator(cpu=not torch.cuda.is_available()))
         if world.size != (started := int(os.environ.get("WORLD_SIZE", world.size))):
@@ -151,6 +153,13 @@ class World:
         except RuntimeError as error:
             raise KglinkError(f"lost contact with another process: {str(error).splitlines()[0]}") from error
         self.seconds_waited += time.perf_counter() - start
+
+
+def _join_again(backend: str) -> None:
+    """The launcher's store still has the addresses of the processes that died, so use keys of our own."""
+    store, rank, size = next(dist.rendezvous("env://"))
+    store = dist.PrefixStore(f"attempt-{os.environ['TORCHELASTIC_RESTART_COUNT']}", store)
+    dist.init_process_group(backend, store=store, rank=rank, world_size=size)
 
 
 class Route:

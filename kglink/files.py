@@ -2,12 +2,14 @@
 
 import json
 import os
+import re
 import shutil
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from filelock import FileLock
 
 from kglink.console import warn
@@ -29,6 +31,29 @@ def writing(path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise KglinkError(f"cannot write {path}: {error.strerror or error}") from error
+    except Exception as error:
+        # Libraries in Rust, such as tokenizers, raise a bare Exception with the system's error number.
+        if type(error) is Exception and (number := re.search(r"\(os error (\d+)\)", str(error))):
+            raise KglinkError(f"cannot write {path}: {os.strerror(int(number[1]))}") from error
+        raise
+
+
+@contextmanager
+def removed_on_failure(partial: Path, remove: bool = True) -> Iterator[None]:
+    """Leave a full disk no fuller. Of several processes that write one folder, one should `remove` it."""
+    try:
+        yield
+    except BaseException:
+        if remove:
+            discard(partial)
+        raise
+
+
+def discard(path: Path) -> None:
+    """Remove a file or a folder, as far as that is possible."""
+    shutil.rmtree(path, ignore_errors=True)
+    with suppress(OSError):
+        path.unlink()
 
 
 def sync(path: Path) -> None:
@@ -40,10 +65,27 @@ def sync(path: Path) -> None:
         os.close(descriptor)
 
 
+def sync_tree(folder: Path) -> None:
+    for path in [*folder.rglob("*"), folder]:
+        sync(path)
+
+
+def create_array(path: Path, dtype: type, shape: tuple[int, ...]) -> np.memmap:
+    """A new `.npy` file, mapped for writing.
+
+    Its space is taken now, when a full disk is an `OSError`. At a write to the map it would be a SIGBUS.
+    """
+    array = np.lib.format.open_memmap(path, "w+", dtype, shape)
+    if hasattr(os, "posix_fallocate"):
+        with path.open("r+b") as file:
+            os.posix_fallocate(file.fileno(), 0, path.stat().st_size)
+    return array
+
+
 def write_text(path: Path, text: str) -> None:
     """Replace `path` in one step."""
     partial = path.with_name(path.name + ".partial")
-    with writing(path):
+    with writing(path), removed_on_failure(partial):
         partial.write_text(text, encoding="utf-8")
         sync(partial)
         partial.replace(path)
@@ -58,25 +100,43 @@ def read_json(path: Path) -> Any:
 
 
 def replace_folder(new: Path, folder: Path) -> None:
-    """Put the folder `new` in the place of `folder`. Entries of the old one that `new` lacks are kept."""
-    old = folder.with_name(folder.name + ".old")
+    """Put the folder `new` in the place of `folder`. Entries of the old one that `new` lacks are kept.
+
+    That takes two renames. If a kill comes between them, `current_folder` still finds the old one.
+    """
     with writing(folder):
+        sync_tree(new)
         if folder.exists():
-            shutil.rmtree(old, ignore_errors=True)
-            folder.rename(old)
+            _finish_replacing(folder)  # An earlier call may have been killed.
+            folder.rename(set_aside(folder))
         new.rename(folder)
-        for entry in list(old.iterdir()) if old.exists() else ():
+        sync(folder.parent)
+        _finish_replacing(folder)
+
+
+def current_folder(folder: Path) -> Path:
+    """Where to read a folder that `replace_folder` writes."""
+    return folder if folder.exists() or not set_aside(folder).exists() else set_aside(folder)
+
+
+def set_aside(folder: Path) -> Path:
+    """Where `folder` is while it is being replaced. Not `.old`, which could be someone's own copy."""
+    return folder.parent / f".{folder.name}.replaced"
+
+
+def _finish_replacing(folder: Path) -> None:
+    if (old := set_aside(folder)).exists():
+        for entry in list(old.iterdir()):
             if not (folder / entry.name).exists():
                 entry.rename(folder / entry.name)
-        sync(folder.parent)
-    shutil.rmtree(old, ignore_errors=True)
+        shutil.rmtree(old)
 
 
 def is_complete(folder: Path) -> bool:
     """Whether `build_once` finished `folder`, and its files still have their sizes."""
     try:
         return all((folder / name).stat().st_size == size for name, size in read_json(folder / SIZES).items())
-    except (OSError, ValueError):
+    except (OSError, ValueError, AttributeError):
         return False
 
 
@@ -103,6 +163,7 @@ def _build(folder: Path, build: Callable[[Path], None]) -> None:
         build(partial)
         files = [path for path in partial.rglob("*") if path.is_file()]
         write_json(partial / SIZES, {str(path.relative_to(partial)): path.stat().st_size for path in files})
+        sync_tree(partial)  # After a power cut, a file can have its size and not its content.
         partial.rename(folder)
     finally:
         shutil.rmtree(partial, ignore_errors=True)

@@ -22,7 +22,8 @@ class Settings(BaseModel):
         if isinstance(values, Mapping) and cls.model_config.get("extra") == "forbid":
             for key in values:
                 if key not in cls.model_fields:
-                    context = {"key": str(key), "hint": suggest(str(key), cls.model_fields)}
+                    name = str(key).encode(errors="backslashreplace").decode()
+                    context = {"key": name, "hint": suggest(name, cls.model_fields)}
                     raise PydanticCustomError("unknown_key", "unknown key. {hint}", context)
         return values
 

@@ -15,6 +15,7 @@ import numpy as np
 from kglink.batching.groups import Order, anchors, node_order
 from kglink.batching.triples import Nodes, StoredTriples, Triples
 from kglink.data.graph import Graph
+from kglink.files import create_array
 from kglink.hashing import scramble, seed_of
 
 WINDOW = 65_536
@@ -93,7 +94,7 @@ class GroupedOrder:
         for ends in self._edges():
             np.add.at(sizes, anchors(self.order, ends, self.degree), 1)
         np.save(folder / "sizes.npy", sizes)
-        result = np.lib.format.open_memmap(folder / "numbers.npy", "w+", np.int64, (len(self.stored),))
+        result = create_array(folder / "numbers.npy", np.int64, (len(self.stored),))
         free = np.cumsum(sizes) - sizes
         for numbers, ends in zip(places(0, len(self.stored)), self._edges(), strict=True):
             group = anchors(self.order, ends, self.degree)

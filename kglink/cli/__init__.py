@@ -2,7 +2,7 @@
 
 import typer
 
-from kglink.cli import evaluate, example, inspect, train
+from kglink.cli import embed, evaluate, example, inspect, predict, score, train
 from kglink.cli.failures import reported_once
 
 app = typer.Typer(
@@ -19,6 +19,9 @@ app.command()(example.example)
 app.command(context_settings=WITH_OVERRIDES)(inspect.inspect)
 app.command(context_settings=WITH_OVERRIDES)(train.train)
 app.command()(evaluate.evaluate)
+app.command()(predict.predict)
+app.command()(score.score)
+app.command()(embed.embed)
 
 
 def main() -> None:

@@ -1,47 +1,70 @@
 """How a command ends when something goes wrong: one message for the job, and no process left waiting."""
 
 import os
+import re
+import signal
 import sys
 import threading
 import time
 import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from kglink.errors import Interrupted, KglinkError
+from kglink.training.launcher import attempt_folder
+from kglink.training.signals import STOP_SIGNALS, handling_signals
 
 GRACE_SECONDS = 3
+# A DataLoader raises its worker's error again, with the worker's traceback before the message.
+WORKER_TRACEBACK = re.compile(r"\ACaught \w+ in DataLoader worker.*^kglink\.errors\.\w+: ", re.S | re.M)
+OUT_OF_MEMORY = ("out of memory", "can't allocate memory")
 
 
 @contextmanager
 def reported_once() -> Iterator[None]:
     """The first process of a machine to fail says why. The others fail because of it, and keep quiet."""
-    marker = _marker()
+    attempt = attempt_folder()
+    marker = attempt / "kglink-failed" if attempt else None
     if marker:
         threading.Thread(target=_leave_with_the_others, args=(marker, os.getppid()), daemon=True).start()
-    try:
-        yield
-    except BrokenPipeError:  # Whoever read the results, such as `head`, has had enough.
-        os._exit(0)
-    except Exception as error:
-        if _is_first(marker):
-            if isinstance(error, KglinkError):
-                print(error if isinstance(error, Interrupted) else f"error: {error}", file=sys.stderr)
-            else:
-                traceback.print_exc()
-        code = error.exit_code if isinstance(error, KglinkError) else 1
-        if marker:  # An orderly exit would wait for the other processes.
-            sys.stderr.flush()
-            os._exit(code)
-        sys.exit(code)
+
+    def stop_at_once(*_: object) -> None:
+        """Outside of training there is nothing to save. An exception could get lost, as in an import."""
+        _report(Interrupted("stopped by a signal"), marker)
+        os._exit(Interrupted.exit_code)
+
+    with handling_signals(stop_at_once):
+        try:
+            yield
+        except BrokenPipeError:  # Whoever read the results, such as `head`, has had enough.
+            os._exit(0)
+        except Exception as error:
+            _report(error, marker)
+            code = error.exit_code if isinstance(error, KglinkError) else 1
+            if marker:  # An orderly exit would wait for the other processes.
+                os._exit(code)
+            sys.exit(code)
 
 
-def _marker() -> Path | None:
-    """A file in the folder that the launcher makes for this attempt, if there are several processes."""
-    error_file = os.environ.get("TORCHELASTIC_ERROR_FILE")
-    folder = Path(error_file).parent.parent if error_file else None
-    return folder / "kglink-failed" if folder and folder.name.startswith("attempt") else None
+def _report(error: Exception, marker: Path | None) -> None:
+    if threading.current_thread() is threading.main_thread():
+        for number in STOP_SIGNALS:  # The launcher's SIGTERM must not cut the message short.
+            signal.signal(number, signal.SIG_IGN)
+    if _is_first(marker):
+        with suppress(OSError, RuntimeError):  # The reader is gone, or a signal came amid another write.
+            print(_describe(error).rstrip(), file=sys.stderr, flush=True)
+
+
+def _describe(error: Exception) -> str:
+    if isinstance(error, Interrupted):
+        return str(error)
+    if isinstance(error, KglinkError):
+        return f"error: {WORKER_TRACEBACK.sub('', str(error))}"
+    text = "".join(traceback.format_exception(error))
+    if isinstance(error, MemoryError) or any(words in str(error) for words in OUT_OF_MEMORY):
+        text += "error: out of memory. Raise train.accumulation, or lower train.batch_size or `dim`."
+    return text
 
 
 def _is_first(marker: Path | None) -> bool:

@@ -1,8 +1,15 @@
 """Arguments that several commands take."""
 
-from typing import Annotated
+from pathlib import Path
+from typing import Annotated, Literal
 
 import typer
+
+
+def as_text(value: str | None) -> str | None:
+    """Under an ASCII locale, Python leaves the UTF-8 bytes of an argument undecoded."""
+    return value and value.encode("utf-8", "surrogateescape").decode("utf-8", "replace")
+
 
 Source = Annotated[
     str, typer.Argument(help="A config, a folder with train, valid and test files, or one triple file.")
@@ -15,4 +22,24 @@ Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Custom = Annotated[
     list[str] | None,
     typer.Option(metavar="MODULE:CLASS", help="A class of your own that the model uses. Repeat it for each."),
+]
+Relation = Annotated[str | None, typer.Option(callback=as_text, help="Needed where more than one fits.")]
+PairName = Annotated[str | None, typer.Option(callback=as_text, help="Needed where more than one fits.")]
+AskedSide = Annotated[
+    Literal["head", "tail"] | None, typer.Option(help="The side to predict. By default the tail.")
+]
+Queries = Annotated[
+    str | None,
+    typer.Option(metavar="FILE", help="A table of head, relation and tail, with the side to predict blank."),
+]
+NewEntities = Annotated[
+    list[str] | None,
+    typer.Option(metavar="TYPE=FILE", help="A table of entities that training never saw. Repeatable."),
+]
+Candidates = Annotated[
+    list[str] | None,
+    typer.Option(metavar="[TYPE=]FILE", help="A list of the only entities that may be answers."),
+]
+Output = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Write a .csv, .tsv, .jsonl or .parquet file instead.")
 ]

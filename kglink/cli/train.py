@@ -29,7 +29,7 @@ def train(
     # Before the processes join: an import can take longer than a collective may wait.
     graph = build_graph(config)
     world = World.launched()
-    trainer = build_trainer(config, graph, overwrite and not world.is_restart)
+    trainer = build_trainer(config, graph, overwrite)
     if world.is_main:
         report, args = graph.report(), trainer.args
         triples = sum(pair["train"] for pair in report["pairs"].values())

@@ -12,7 +12,7 @@ from huggingface_hub import ModelHubMixin, snapshot_download
 
 from kglink.distributed import World
 from kglink.errors import InputError, KglinkError
-from kglink.files import replace_folder, write_json, write_text, writing
+from kglink.files import current_folder, removed_on_failure, replace_folder, write_json, write_text, writing
 from kglink.inference.card import model_card
 from kglink.inference.catalogue import ModelCatalogue
 from kglink.model.model import LinkModel
@@ -56,7 +56,7 @@ class Pretrained(LinkModel, ModelHubMixin):
         if folder.is_file() or (folder.exists() and any(folder.iterdir())):
             read_config(folder)  # Only a model may be replaced.
         partial = folder.with_name(folder.name + ".partial")
-        with self.catalogue() as catalogue, writing(folder):
+        with self.catalogue() as catalogue, writing(folder), removed_on_failure(partial, self.world.is_main):
             if self.world.is_main:
                 shutil.rmtree(partial, ignore_errors=True)
                 partial.mkdir(parents=True)
@@ -106,9 +106,9 @@ class Pretrained(LinkModel, ModelHubMixin):
 
 
 def find_model(name: str | os.PathLike[str], hub_arguments: dict[str, Any]) -> Path:
-    path = Path(name)
-    if (path / "model").is_dir():
-        return path / "model"
+    path = current_folder(Path(name))
+    if (in_run := current_folder(path / "model")).is_dir():
+        return in_run
     if (path / "checkpoints").is_dir():
         raise InputError(f"{path}: this run has no model yet. Repeat its command to finish it.")
     if path.exists():

@@ -5,7 +5,6 @@ best-N/   the weights that validated best
 mined-N/  the hard negatives mined after step N
 """
 
-import shutil
 import zlib
 from collections.abc import Callable
 from dataclasses import asdict
@@ -15,7 +14,7 @@ from typing import Any
 from kglink.console import warn
 from kglink.distributed import World
 from kglink.errors import KglinkError
-from kglink.files import read_json, sync, write_json, writing
+from kglink.files import discard, read_json, removed_on_failure, sync, sync_tree, write_json, writing
 from kglink.hashing import digest
 from kglink.model.saving import check_version
 from kglink.training.progress import Progress
@@ -35,29 +34,24 @@ class Checkpoints:
     def publish(self, kind: str, step: int, write: Callable[[Path], None], **content: Any) -> str:
         """Let all processes `write` into a new entry, and return its name. Nothing is ever overwritten."""
         name = f"{kind}-{step:09d}"
-        while (self.folder / name).exists():
-            name += "+"
+        taken = [*(path.name for path in self.folder.iterdir()), *self.damaged]
+        if earlier := [other for other in taken if other.startswith(name)]:
+            name = max(earlier) + "+"  # So the newest still sorts last.
         name = self.world.gather_objects(name)[0]
         partial = self.folder / f"partial-{name}"
-        with writing(self.folder / name):
+        with writing(self.folder / name), removed_on_failure(partial, self.world.is_main):
             if self.world.is_main:
-                shutil.rmtree(partial, ignore_errors=True)
+                for leftover in list(self.folder.glob("partial-*")):
+                    discard(leftover)
                 partial.mkdir()
             self.world.barrier()
-            try:
-                write(partial)
-            except (OSError, KglinkError):
-                shutil.rmtree(partial, ignore_errors=True)  # Leave a full disk no fuller.
-                raise
+            write(partial)
             self.world.barrier()
             content |= {"files": self._checksums(partial)}
             if self.world.is_main:
-                write_json(
-                    partial / MANIFEST,
-                    {"format_version": FORMAT_VERSION, "digest": digest(content), **content},
-                )
-                for path in [partial, *partial.rglob("*")]:
-                    sync(path)
+                manifest = {"format_version": FORMAT_VERSION, "digest": digest(content), **content}
+                write_json(partial / MANIFEST, manifest)
+                sync_tree(partial)
                 partial.rename(self.folder / name)
                 sync(self.folder)
         self.world.barrier()
@@ -84,21 +78,32 @@ class Checkpoints:
                 self._remove(self.folder / name)
 
     def latest(self) -> tuple[Path, Progress, dict[str, Any]] | None:
-        """The newest whole checkpoint, with its progress and the identity of its run."""
-        names = self.world.gather_objects(self._steps())[0]
+        """The newest whole checkpoint, with its progress and the identity of its run.
+
+        If all lack their best weights or mined lists, it is the newest that has its own files.
+        """
+        names, usable = self.world.gather_objects(self._steps())[0], []
         for name in names:
             if manifest := self._verified(name):
                 progress = Progress(**manifest["progress"])
-                if progress.best and not self._verified(progress.best):
-                    progress.best = progress.best_step = progress.best_value = None
-                if progress.mined and not self._verified(progress.mined):
-                    progress.mined = progress.mined_at = None
-                return self.folder / name, progress, manifest["identity"]
-        if names:
+                usable.append((self.folder / name, progress, manifest["identity"]))
+                if not self._forget_damaged(progress):
+                    self.damaged.update(names[: names.index(name)])
+                    return usable[-1]
+        if names and not usable:
             raise KglinkError(
                 f"every checkpoint in {self.folder} is damaged. To start again, use --overwrite."
             )
-        return None
+        return usable[0] if usable else None
+
+    def _forget_damaged(self, progress: Progress) -> bool:
+        """Strike from `progress` the damaged entries that it refers to. Returns whether there were any."""
+        lost = [name for name in (progress.best, progress.mined) if name and not self._verified(name)]
+        if progress.best in lost:
+            progress.best = progress.best_step = progress.best_value = None
+        if progress.mined in lost:
+            progress.mined = progress.mined_at = None
+        return bool(lost)
 
     def _steps(self) -> list[str]:
         return sorted((path.name for path in self.folder.glob("step-*")), reverse=True)
@@ -114,11 +119,12 @@ class Checkpoints:
         return manifest if manifest.get("digest") == digest(content) else None
 
     def _verified(self, name: str) -> dict[str, Any] | None:
+        if name in self.damaged:
+            return None
         manifest, found = self._manifest(name), self._checksums(self.folder / name)
         files = manifest["files"] if manifest else {MANIFEST: None}
-        if wrong := [
-            file for file, checksum in files.items() if checksum is None or found.get(file) != checksum
-        ]:
+        wrong = [file for file, checksum in files.items() if checksum is None or found.get(file) != checksum]
+        if wrong:
             warn(f"{self.folder / name / wrong[0]} is missing or damaged, so {name} is not used")
             self.damaged.add(name)
             return None
@@ -136,9 +142,10 @@ class Checkpoints:
         """Rename first, so that a kill in the middle leaves nothing that looks like a damaged checkpoint."""
         doomed = entry if entry.name.startswith("partial-") else entry.with_name(f"partial-old-{entry.name}")
         if doomed != entry and entry.exists():
-            shutil.rmtree(doomed, ignore_errors=True)
-            entry.rename(doomed)
-        shutil.rmtree(doomed, ignore_errors=True)
+            discard(doomed)
+            with writing(entry):
+                entry.rename(doomed)
+        discard(doomed)
 
 
 def _crc(path: Path) -> int:

@@ -1,6 +1,7 @@
 """About how much memory a run needs, so that one that cannot fit is refused before it starts."""
 
 import copy
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -9,19 +10,25 @@ import torch
 
 from kglink.distributed import World
 from kglink.errors import InputError
+from kglink.model.decoders.base import Decoder
+from kglink.model.encoders.base import Encoder
 from kglink.model.encoders.embedding import Embedding
+from kglink.model.encoders.features import Features
 from kglink.model.encoders.transformer import Transformer
 from kglink.model.model import LinkModel
 from kglink.training.arguments import TrainingArguments
 
 BASE = 500 * 2**20  # Python and its libraries.
 ACTIVATIONS = 12  # Numbers that a transformer layer keeps for each token and unit of its width, at the least.
+TRAINED = 20  # Bytes of a weight, its gradient, a copy of that in the reduction, and two moments.
+GROUPS, OWN_GROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 
 REMEDIES = {
     "tables": "lower `dim`, or use more GPUs or machines",
     "entity vectors": "lower `dim`, or use more GPUs or machines",
     "decoders": "lower `dim`, or choose another `decoder`",
-    "networks": "lower `dim`, or set `frozen` or `lora` on the transformer",
+    "networks": "lower `dim` or `max_categories`, or set `frozen` or `lora` on the transformer",
+    "candidates": "lower `dim` or train.negatives.uniform",
     "scores": "lower train.negatives.uniform or train.batch_size, or raise train.accumulation",
     "activations": "raise train.accumulation, or lower train.batch_size, train.batch_tokens or `max_tokens`",
 }
@@ -46,9 +53,10 @@ def estimate(model: LinkModel, args: TrainingArguments, processes: int) -> dict[
     return {
         "tables": 4 * rows * (model.dim + 1) / processes,
         "entity vectors": 4 * encoded * model.dim / processes,
-        "decoders": 20 * _decoder_numbers(model),
-        "networks": sum(_bytes_per_weight(e) * w.numel() for e in encoders for w in e.parameters()),
-        "scores": pool * (12 * triples / pieces + 24 * model.dim),
+        "decoders": TRAINED * _decoder_numbers(model),
+        "networks": sum(_network_bytes(encoder, model) for encoder in encoders),
+        "candidates": 24 * pool * model.dim,
+        "scores": 12 * pool * triples / pieces,
         "activations": _activations(model, args, pools) / pieces,
     }
 
@@ -77,22 +85,38 @@ def size(count: float) -> str:
     return f"{count / 2**30:,.1f} GB" if count >= 2**30 else f"{count / 2**20:,.0f} MB"
 
 
-def _bytes_per_weight(encoder: torch.nn.Module) -> int:
-    """A trained weight has a gradient, a copy of that in the reduction, and two moments."""
-    return 4 if isinstance(encoder, Transformer) and (encoder.frozen or encoder.lora) else 20
+def _network_bytes(encoder: Encoder, model: LinkModel) -> float:
+    if isinstance(encoder, Transformer):
+        backbone = sum(weight.numel() for weight in encoder.backbone.parameters())
+        projection = encoder.width * model.dim * (encoder.frozen or encoder.width != model.dim)
+        return (4 if encoder.frozen or encoder.lora else TRAINED) * backbone + TRAINED * projection
+    if isinstance(encoder, Features) and not model.is_built:
+        return TRAINED * _numbers_if_built(encoder, 1) * model.dim  # Each of its weights is rows of `dim`.
+    return TRAINED * sum(weight.numel() for weight in encoder.parameters())
 
 
-def _decoder_numbers(model: LinkModel) -> int:
-    numbers = 0
+def _decoder_numbers(model: LinkModel) -> float:
+    numbers = 0.0
     for pair, scorer in model.each_scorer():
-        decoder = scorer.decoder
-        if not model.is_built and type(decoder).__module__.startswith("kglink."):
-            with torch.device("meta"), suppress(InputError):  # The real build reports that, with its key.
-                (decoder := copy.deepcopy(decoder)).build(
-                    2 * len(model.schema.pairs[pair].relations), model.dim
-                )
-        numbers += sum(weight.numel() for weight in decoder.parameters())
+        decoder, relations = scorer.decoder, 2 * len(model.schema.pairs[pair].relations)
+        if model.is_built or not type(decoder).__module__.startswith("kglink."):
+            numbers += sum(weight.numel() for weight in decoder.parameters())
+            continue
+        try:
+            with torch.device("meta"):
+                numbers += _numbers_if_built(decoder, relations, model.dim)
+        except InputError:  # The real build reports that, with its key.
+            pass
+        except RuntimeError:  # More bytes than torch can count.
+            numbers += 2.0**61
     return numbers
+
+
+def _numbers_if_built(part: Encoder | Decoder, *sizes: int) -> int:
+    part = copy.deepcopy(part)
+    with torch.random.fork_rng(devices=[]):
+        part.build(*sizes)
+    return sum(weight.numel() for weight in part.parameters())
 
 
 def _activations(model: LinkModel, args: TrainingArguments, pools: dict[str, int]) -> float:
@@ -113,7 +137,18 @@ def _activations(model: LinkModel, args: TrainingArguments, pools: dict[str, int
 
 
 def _machine_memory() -> int:
+    """The least of the machine's memory and the limits of a container or a cluster's job."""
     limits = [psutil.virtual_memory().total]
-    with suppress(OSError, ValueError):
-        limits.append(int(Path("/sys/fs/cgroup/memory.max").read_text(encoding="ascii")))
+    for path in _limit_files():
+        with suppress(OSError, ValueError):  # Without a limit the file is missing, or says "max".
+            limits.append(int(path.read_text(encoding="ascii")))
     return min(limits)
+
+
+def _limit_files() -> Iterator[Path]:
+    """Those of this process's control groups, of version 2 or 1, and of the groups above them."""
+    for line in OWN_GROUPS.read_text(encoding="utf-8").splitlines() if OWN_GROUPS.exists() else ():
+        _, controller, name = line.split(":", 2)
+        if file := {"": "memory.max", "memory": "memory.limit_in_bytes"}.get(controller):
+            group = Path(name.lstrip("/"))
+            yield from (GROUPS / controller / folder / file for folder in (group, *group.parents))

@@ -8,6 +8,7 @@ import numpy as np
 
 from kglink.batching.negatives import Mined, query_codes
 from kglink.data.graph import Graph
+from kglink.files import create_array
 from kglink.inference.catalogue import Catalogue
 from kglink.inference.sweep import QUERY_CHUNK, Sweep, exact_arithmetic
 from kglink.inference.topk import top_candidates
@@ -53,9 +54,7 @@ def write_lists(catalogue: Catalogue, folder: Path, depth: int, skip: int) -> No
     for pair, side, path in _files(graph, folder):
         codes, is_stream = _codes(graph, pair, side), graph.stream(pair.name) is not None
         width = depth + STREAM_SLACK * is_stream
-        lists = (
-            np.lib.format.open_memmap(path, "w+", np.int32, (len(codes), width)) if world.is_main else None
-        )
+        lists = create_array(path, np.int32, (len(codes), width)) if world.is_main else None
         with exact_arithmetic(world.device):
             sweep = Sweep(catalogue, pair.name, side, graph.known(pair.name, side, "train"))
             for start in range(0, len(codes), QUERY_CHUNK):

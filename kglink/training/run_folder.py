@@ -5,17 +5,20 @@ import json
 import secrets
 import shutil
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import yaml
 
+from kglink.console import warn
 from kglink.distributed import World
-from kglink.errors import InputError
-from kglink.files import read_json, write_json, write_text, writing
+from kglink.errors import InputError, KglinkError
+from kglink.files import discard, read_json, set_aside, write_json, write_text, writing
+from kglink.training.launcher import attempt_folder
 
-ENTRIES = ("metrics.json", "checkpoints", "model", "history.jsonl", "config.yaml", "report.html", "wandb")
+HISTORY = "history.jsonl"
+ENTRIES = ("metrics.json", "checkpoints", "model", HISTORY, "config.yaml", "report.html", "wandb")
 
 
 class RunFolder:
@@ -23,48 +26,86 @@ class RunFolder:
 
     def __init__(self, path: Path, world: World) -> None:
         self.path, self.world = path, world
-        self.history, self.metrics = path / "history.jsonl", path / "metrics.json"
+        self.history, self.metrics, self.model = path / HISTORY, path / "metrics.json", path / "model"
 
     @contextmanager
     def claimed(self) -> Iterator[None]:
         """Keep other jobs out, and check that all processes see one folder. Collective."""
-        token_file, token = self.path / ".job", secrets.token_hex(8)
         with ExitStack() as stack:
+            refusal = None
             if self.world.is_main:
-                self._refuse_foreign_files()
-                with writing(self.path):
-                    (self.path / "checkpoints").mkdir(parents=True, exist_ok=True)
-                    lock = stack.enter_context((self.path / ".lock").open("a"))
                 try:
-                    fcntl.lockf(
-                        lock, fcntl.LOCK_EX | fcntl.LOCK_NB
-                    )  # It ends with the process, however that ends.
-                except (BlockingIOError, PermissionError):
-                    raise InputError(f"output: another job is training in {self.path}") from None
-                write_text(token_file, token)
-            token = self.world.gather_objects(token)[0]
-            if self.world.any(not token_file.exists() or token_file.read_text(encoding="utf-8") != token):
-                raise InputError(f"output: {self.path} must be one folder that all machines share")
+                    self._refuse_foreign_files()
+                    self._lock(stack)
+                except KglinkError as error:
+                    refusal = error
+            if refusal := self.world.gather_objects(refusal)[0]:
+                raise refusal
+            if self.world.size > 1:
+                self._check_shared()
             yield
 
     def _refuse_foreign_files(self) -> None:
-        is_run = any((self.path / name).exists() for name in (".lock", "checkpoints", "history.jsonl"))
+        if self.path.is_file():
+            raise InputError(f"output: {self.path} is a file, and a run needs a folder")
+        signs = (".lock", HISTORY, "checkpoints/step-*/manifest.json")
+        is_run = any(any(self.path.glob(sign)) for sign in signs)
         if not is_run and (taken := [name for name in ENTRIES[:-1] if (self.path / name).exists()]):
             raise InputError(f"output: {self.path} is no run folder, and a run would replace its {taken[0]}")
 
-    def clear(self) -> None:
-        """Delete the run, and nothing else that is in its folder. Collective."""
+    def _lock(self, stack: ExitStack) -> None:
+        """The lock ends with this process, however that ends, and loader workers do not inherit it."""
+        with writing(self.path):
+            self.path.mkdir(parents=True, exist_ok=True)
+            lock = stack.enter_context((self.path / ".lock").open("a"))
+            (self.path / "checkpoints").mkdir(exist_ok=True)
+        try:
+            fcntl.lockf(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except (BlockingIOError, PermissionError):
+            raise InputError(f"output: another job is training in {self.path}") from None
+        except OSError as error:
+            warn(f"{self.path} cannot be locked ({error.strerror}), so take care that no other job uses it")
+
+    def _check_shared(self) -> None:
+        token = self.path / self.world.gather_objects(f".job-{secrets.token_hex(8)}")[0]
         if self.world.is_main:
-            for entry in (self.path / name for name in ENTRIES):
-                shutil.rmtree(entry) if entry.is_dir() else entry.unlink(missing_ok=True)
-            (self.path / "checkpoints").mkdir()
+            with writing(self.path):
+                token.touch()
+        self.world.barrier()
+        is_unseen = self.world.any(not token.exists())
+        discard(token)
+        if is_unseen:
+            raise InputError(f"output: {self.path} must be one folder that all machines share")
+
+    def clear(self) -> None:
+        """Delete the run, and nothing else that is in its folder. Collective.
+
+        A launcher repeats `--overwrite` when it restarts a job. Only the first attempt to get here deletes.
+        """
+        if self.world.is_main:
+            attempt, record = attempt_folder(), self.path / ".overwritten"
+            launch = attempt.parent.name if attempt else ""
+            if not (self.world.is_restart and record.exists() and record.read_text("utf-8") == launch):
+                with writing(self.path):
+                    self._delete()
+                write_text(record, launch)
         self.world.barrier()
 
-    def finished_metrics(self) -> dict[str, Any] | None:
-        try:
-            return read_json(self.metrics)
-        except (FileNotFoundError, ValueError):
-            return None
+    def _delete(self) -> None:
+        for entry in [*(self.path / name for name in ENTRIES), set_aside(self.model)]:
+            if entry.is_dir() and not entry.is_symlink():
+                shutil.rmtree(entry)
+            else:
+                entry.unlink(missing_ok=True)
+        (self.path / "checkpoints").mkdir()
+
+    def finished_metrics(self, steps: int) -> dict[str, Any] | None:
+        """The content of `metrics.json`, if a run of so many steps has written it and its model."""
+        with suppress(OSError, ValueError, KeyError, TypeError):
+            metrics = read_json(self.metrics)
+            if metrics["train"]["steps"] == steps and self.model.is_dir():
+                return metrics
+        return None
 
     def start(self, config: dict[str, Any], logged_up_to: int) -> None:
         """Write the config, and drop from the history the steps that will be taken again."""

@@ -1,11 +1,12 @@
 """All that training changes: the weights, the optimiser and the progress. It is saved and restored as one."""
 
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from kglink.console import note
 from kglink.distributed import World
 from kglink.errors import InputError
+from kglink.files import sync
 from kglink.inference.predictor import LinkPredictor
 from kglink.model.saving import load_weights, save_weights
 from kglink.training.arguments import TrainingArguments
@@ -13,6 +14,7 @@ from kglink.training.checkpoints import Checkpoints
 from kglink.training.identity import check_same, identity_of
 from kglink.training.optimizer import Optimizer
 from kglink.training.progress import Progress
+from kglink.training.run_folder import HISTORY
 from kglink.training.setup import make_weights
 
 
@@ -24,7 +26,7 @@ class State:
         self.checkpoints = Checkpoints(args.output / "checkpoints", world)
         self.progress, self.identity = Progress(), identity_of(model, args)
         self.resumed_from: int | None = None
-        self._saved: tuple[Any, ...] | None = None
+        self._saved: dict[str, Any] | None = None
 
         if latest := self.checkpoints.latest():
             check_same(args.output, latest[2], self.identity)
@@ -60,10 +62,12 @@ class State:
         def write(folder: Path) -> None:
             save_weights(self.model, folder, frozen=False)
             self.optimizer.save(folder / "optimizer")
+            if self.model.world.is_main and (history := self.args.output / HISTORY).exists():
+                sync(history)  # The steps before a checkpoint are never logged again.
 
-        if self._saved != self._version():
+        if self._saved != asdict(self.progress):
             self.checkpoints.save(self.progress, self.identity, write)
-            self._saved = self._version()
+            self._saved = asdict(self.progress)
 
     def load_best(self) -> None:
         if self.progress.best and self.progress.best_step != self.progress.step:
@@ -74,8 +78,4 @@ class State:
         load_weights(self.model.train(), folder, frozen=False)
         self.optimizer.load(folder / "optimizer")
         self.progress, self.resumed_from = progress, progress.step
-        self._saved = self._version()
-        note(f"resuming {self.args.output} from step {progress.step}")
-
-    def _version(self) -> tuple[Any, ...]:
-        return self.progress.step, self.progress.pending is None, self.progress.mined
+        self._saved = asdict(progress)

@@ -10,6 +10,7 @@ from kglink.distributed import World
 from kglink.errors import Interrupted
 from kglink.inference.metrics import Metric
 from kglink.inference.predictor import LinkPredictor
+from kglink.model.saving import load_weights
 from kglink.training.arguments import TrainingArguments
 from kglink.training.callbacks import Callback
 from kglink.training.display import Display
@@ -60,23 +61,32 @@ class Trainer:
             if self.args.overwrite:
                 run.clear()
             self._state = state = State(self.model, self.args, self.world)
-            finished = run.finished_metrics()
-            if finished and state.is_over and finished["train"]["steps"] == self.step:
+            if state.is_over and (finished := run.finished_metrics(self.step)):
                 note(f"{run.path} is finished. More train.epochs extend it; --overwrite replaces it.")
-                state.load_best()
                 self.model.records = self.model.saved_records(run.path)
+                load_weights(self.model.train(), run.model)
+                self.model.eval()
                 return finished
-
-            config = resolved_config(self.model, self.args, self._config)
-            run.start(config, logged_up_to=self.step - (state.progress.pending is not None))
-            tracker = Tracker(self.world.accelerator, self.args.wandb, run.path, config, state.resumed_from)
-            with closing(tracker), Display() as display:
-                self._run_loop(tracker, display)
-                display.busy("evaluating and saving the best model")
-                state.load_best()
-                metrics = conclude(self.model, self.args, self.metrics, run, tracker, config, self._facts())
+            try:
+                metrics = self._finish_run()
+            except Interrupted:
+                where = f"and saved at step {self.step}" if self.step else "before the first step"
+                raise Interrupted(f"stopped {where}; the same command resumes") from None
         self._call("on_end", metrics)
         return metrics
+
+    def _finish_run(self) -> dict[str, Any]:
+        run, state = self._run, self._state
+        if state.resumed_from is not None:
+            note(f"resuming {run.path} from step {self.step}")
+        config = resolved_config(self.model, self.args, self._config)
+        run.start(config, logged_up_to=self.step - (state.progress.pending is not None))
+        tracker = Tracker(self.world.accelerator, self.args.wandb, run.path, config, state.resumed_from)
+        with closing(tracker), Display() as display:
+            self._run_loop(tracker, display)
+            display.busy("evaluating and saving the best model")
+            state.load_best()
+            return conclude(self.model, self.args, self.metrics, run, tracker, config, self._facts())
 
     def _run_loop(self, tracker: Tracker, display: Display) -> None:
         def log(record: dict[str, Any]) -> None:
@@ -91,8 +101,9 @@ class Trainer:
             self._call("on_start")
             Loop(self._state, validation, display, lambda: self._call("on_step"), log).run()
         except Interrupted:
-            self._state.save()
-            raise Interrupted(f"stopped and saved at step {self.step}; the same command resumes") from None
+            if self.step:  # A checkpoint of no work would only stand in the way of a changed config.
+                self._state.save()
+            raise
         self._state.save()
 
     def _call(self, hook: str, *arguments: Any) -> None:

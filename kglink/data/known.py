@@ -43,6 +43,10 @@ class KnownAnswers:
         """Every known answer: rows [k], answers [k], sorted by row and then answer."""
         return self.between(given, relations, 0, self.packing.answers)
 
+    def counts(self, given: np.ndarray, relations: np.ndarray) -> np.ndarray:
+        """The number [m] of each query's known answers."""
+        return self._runs(self.packing.pack(given, relations, 0), 0, self.packing.answers)[1]
+
     def between(
         self, given: np.ndarray, relations: np.ndarray, start: int, stop: int
     ) -> tuple[np.ndarray, np.ndarray]:

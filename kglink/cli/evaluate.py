@@ -1,29 +1,73 @@
 """`kglink evaluate`."""
 
-from typing import Annotated, Literal
+from inspect import signature
+from pathlib import Path
+from typing import Annotated, Any, Literal
 
 import typer
 
-from kglink.cli.options import Custom, Json, Run
-from kglink.cli.printing import print_json, print_metrics
+from kglink.cli.loading import candidate_files, import_custom, input_files, load
+from kglink.cli.options import Candidates, Custom, Json, Run
+from kglink.cli.printing import print_json, print_metrics, print_table
+from kglink.errors import InputError
 
 
 def evaluate(
     run: Run,
     split: Annotated[Literal["train", "valid", "test"], typer.Option()] = "test",
     sample: Annotated[int | None, typer.Option(min=1, help="Evaluate about this many queries.")] = None,
+    candidates: Candidates = None,
+    ranks: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Write each query's rank: .csv, .tsv, .jsonl or .parquet."),
+    ] = None,
     custom: Custom = None,
     as_json: Json = False,
 ) -> None:
-    """Print the filtered ranking metrics of one split."""
-    from kglink.inference.predictor import LinkPredictor
-    from kglink.model.specs import import_object
+    """Print the filtered ranking metrics of one split, and how good the probabilities are."""
+    from kglink.cli.writing import check_output, write_rows
+    from kglink.inference.assessment import assess, rank_rows
+    from kglink.inference.calibration import Calibration
 
-    classes = [import_object(path, "--custom") for path in custom or ()]
-    metrics = LinkPredictor.from_pretrained(run, custom=classes, distributed=True).evaluate(
-        split, sample=sample
-    )
+    check_output(ranks, input_files(candidates))
+    model = load(run, custom)
+    with model.catalogue() as catalogue:
+        evaluation = assess(
+            catalogue,
+            Calibration.of(model.records),
+            split,
+            sample=sample,
+            candidates=candidate_files(candidates),
+            metrics=_metrics(import_custom(custom)),
+        )
+    if ranks:
+        write_rows(rank_rows(model.graph, evaluation), ranks)
     if as_json:
-        print_json(metrics)
+        print_json(evaluation.metrics)
     else:
-        print_metrics(split, metrics)
+        print_metrics(split, evaluation.metrics)
+        _print_probabilities(evaluation.metrics)
+
+
+def _metrics(custom: list[Any]) -> list[Any]:
+    """Of the user's objects the metrics, with an instance in the place of each class."""
+    from kglink.inference.metrics import Metric
+
+    metrics = [item for item in custom if isinstance(item, Metric)]
+    for item in custom:
+        if isinstance(item, type) and issubclass(item, Metric):
+            try:
+                signature(item).bind()
+            except TypeError as error:
+                raise InputError(f"--custom: name an instance of {item.__name__} ({error})") from None
+            metrics.append(item())
+    return metrics
+
+
+def _print_probabilities(metrics: dict[str, Any]) -> None:
+    if found := metrics.get("classification"):
+        print_table(list(found), [list(found.values())], "triple classification")
+    if found := metrics.get("matching"):
+        rows = [(at, part.get("precision"), part["recall"]) for at, part in found["by_threshold"].items()]
+        title = f"first answers: calibration error {found['calibration_error']:.4f}"
+        print_table(["min probability", "precision", "recall"], rows, title)

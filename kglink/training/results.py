@@ -1,14 +1,18 @@
 """The end of a run: evaluate the best model, save it, and report."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from kglink.console import warn
 from kglink.data.graph import Graph
+from kglink.inference.calibration import RECORD, Calibration
+from kglink.inference.catalogue import Catalogue
 from kglink.inference.evaluation import Evaluation, evaluate
 from kglink.inference.metrics import Metric
 from kglink.inference.predictor import LinkPredictor
+from kglink.schema import Split
 from kglink.training.arguments import TrainingArguments
 from kglink.training.report import write_report
 from kglink.training.run_folder import RunFolder
@@ -33,6 +37,7 @@ def conclude(
             split: evaluate(catalogue, split, sample=args.eval_sample, metrics=custom)
             for split in held_out_splits(model)
         }
+        _calibrate(model, catalogue, evaluations)
     model.records["metrics"] = {split: evaluation.metrics for split, evaluation in evaluations.items()}
     model.save_pretrained(run.path / "model")
     metrics = {"train": facts, **model.records["metrics"]}
@@ -46,6 +51,20 @@ def conclude(
     run.finish(metrics)
     tracker.finish(metrics, ranks, worst, run.path / "model")
     return metrics
+
+
+def _calibrate(model: LinkPredictor, catalogue: Catalogue, evaluations: Mapping[Split, Evaluation]) -> None:
+    """Fit the probabilities and add their metrics. A trained model is worth saving without them."""
+    model.records.pop(RECORD, None)
+    try:
+        calibration = Calibration.fit(catalogue)
+        measured = {split: calibration.metrics(catalogue, split) for split in evaluations}
+    except Exception as error:
+        warn(f"calibration failed, so the model gives scores but no probabilities: {error!r}")
+        return
+    model.records[RECORD] = calibration.fitted
+    for split, evaluation in evaluations.items():
+        evaluation.metrics.update(measured[split])
 
 
 def _worst_queries(graph: Graph, evaluation: Evaluation) -> list[dict[str, Any]]:

@@ -1,6 +1,7 @@
 """What happens once before the loop: settle the defaults, make the weights and the sampler."""
 
 import json
+from pathlib import Path
 from typing import Any
 
 from kglink.batching.sampler import Sampler
@@ -8,15 +9,21 @@ from kglink.data.graph import Graph
 from kglink.distributed import World
 from kglink.errors import InputError
 from kglink.inference.predictor import LinkPredictor
+from kglink.model.encoders.embedding import Embedding
 from kglink.model.saving import describe
 from kglink.model.specs import import_object
 from kglink.training.arguments import TrainingArguments, TrainSettings
 from kglink.training.defaults import with_defaults
 from kglink.training.memory import check_fits, estimate
+from kglink.training.warm_start import WarmStart, restore_fitted
 
 
 def fit_model(model: LinkPredictor, graph: Graph, args: TrainingArguments, world: World) -> TrainingArguments:
     """Fit the encoders, unless the model has been trained before, and return `args` with its defaults."""
+    if args.warm_start and Path(args.warm_start).resolve().is_relative_to(args.output.resolve()):
+        raise InputError(
+            f"train.warm_start: {args.warm_start} is in this run's `output`; choose another output"
+        )
     if not model.is_built:
         model.fit(graph, args.seed)
     elif model.graph is not graph:
@@ -25,6 +32,9 @@ def fit_model(model: LinkPredictor, graph: Graph, args: TrainingArguments, world
         ):
             raise InputError("the model was trained on other entities or relations; see train.warm_start")
         model.use(graph)
+    for type, encoder in model.each_encoder():
+        if isinstance(encoder, Embedding) and encoder.fitted["count"] != len(graph.entities[type]):
+            raise InputError(f"entities were added to {type!r} after training; see train.warm_start")
     args = with_defaults(args, model, world)
     model.precision = "fp32" if args.precision == "auto" else args.precision
     check_fits(estimate(model, args, world.size), world)
@@ -32,12 +42,27 @@ def fit_model(model: LinkPredictor, graph: Graph, args: TrainingArguments, world
 
 
 def make_weights(model: LinkPredictor, args: TrainingArguments, world: World, resuming: bool) -> None:
-    if not model.is_built:
+    """Random ones, or those of `train.warm_start`. When resuming, the checkpoint's replace them."""
+    warm_start, fitted = None, args.output / "checkpoints" / "warm_start.json"
+    model.records = {}  # Metrics and probabilities are those of the weights that are about to change.
+    if model.is_built:
+        if args.warm_start and not resuming:
+            raise InputError("train.warm_start: needs a new model, and this one has weights already")
+    else:
+        if resuming:
+            restore_fitted(model, fitted)
+        elif args.warm_start:
+            warm_start = WarmStart(model, args.warm_start, world)
+            warm_start.keep_fitted(fitted)
+        elif world.is_main:
+            fitted.unlink(missing_ok=True)
         model.build(args.seed)
     if not model.is_placed:
         model.place(world, args.seed)
     elif (model.world.size, model.world.device) != (world.size, world.device):
         raise InputError("to train a saved model on the launched processes, load it with distributed=True")
+    if warm_start:
+        warm_start.copy_weights()
 
 
 def make_sampler(model: LinkPredictor, args: TrainingArguments) -> Sampler:

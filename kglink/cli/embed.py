@@ -1,0 +1,66 @@
+"""`kglink embed`."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+from urllib.parse import quote
+
+import typer
+
+from kglink.cli import options
+from kglink.cli.loading import input_files, load
+from kglink.console import is_main_process, note
+from kglink.errors import InputError
+
+
+def embed(
+    run: options.Run,
+    type: Annotated[
+        str | None, typer.Option(callback=options.as_text, help="One entity type. By default all.")
+    ] = None,
+    relation: options.Relation = None,
+    pair: options.PairName = None,
+    side: options.AskedSide = None,
+    queries: options.Queries = None,
+    format: Annotated[Literal["parquet", "npy"], typer.Option()] = "parquet",
+    output: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="By default `vectors` in the run folder.")
+    ] = None,
+    entities: options.NewEntities = None,
+    custom: options.Custom = None,
+) -> None:
+    """Export entity vectors. With a relation or a pair: the queries and candidates of a vector search."""
+    is_search = bool(relation or pair or side or queries)
+    if type and is_search:
+        raise InputError("--type: cannot go with --relation, --pair, --side or --queries")
+
+    from kglink.cli.vector_files import files_of, write_vectors
+    from kglink.cli.writing import check_output
+    from kglink.inference import requests
+    from kglink.inference.vectors import Search, entity_blocks
+
+    inputs = input_files(queries, entities)
+    model = load(run, custom, entities)
+    folder = output or Path(run if Path(run).is_dir() else "", "vectors")
+    with model.catalogue() as catalogue:
+        if is_search:
+            chosen = requests.choose_pair(model.schema, pair, relation)
+            search = Search(catalogue, chosen, requests.choose_side(chosen, side))
+            if queries:
+                asked = requests.read_requests(
+                    model.graph, queries, whole=False, pair=chosen.name, relation=relation
+                )
+            else:
+                number = requests.choose_relation(chosen, relation)
+                asked = requests.every_query(model.schema, chosen, number, search.side)
+            streams = {"queries": search.queries(asked), "candidates": search.candidates()}
+            note(f"Search the candidates by the metric {search.metric}.")
+        else:
+            types = [type] if type else model.schema.entities
+            streams = {quote(name, safe=" "): entity_blocks(catalogue, name) for name in types}
+        paths = {name: folder / f"{name}.{format}" for name in streams}
+        for file in (file for path in paths.values() for file in files_of(path)):
+            check_output(file, inputs, [file.suffix])
+        for name, blocks in streams.items():
+            write_vectors(blocks, paths[name])
+            if is_main_process():
+                print(*files_of(paths[name]), sep="\n")

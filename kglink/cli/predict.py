@@ -1,0 +1,113 @@
+"""`kglink predict`."""
+
+from itertools import chain
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from kglink.cli import options
+from kglink.cli.loading import candidate_files, input_files, load
+from kglink.cli.options import as_text
+from kglink.cli.printing import print_table
+from kglink.console import note
+from kglink.errors import InputError
+
+if TYPE_CHECKING:
+    from kglink.inference.calibration import Calibration
+    from kglink.schema import Side
+
+
+def predict(
+    run: options.Run,
+    head: Annotated[
+        str | None, typer.Option(callback=as_text, help="Rank this id's or name's tails.")
+    ] = None,
+    tail: Annotated[
+        str | None, typer.Option(callback=as_text, help="Rank this id's or name's heads.")
+    ] = None,
+    text: Annotated[
+        str | None, typer.Option(callback=as_text, help="Ask for a new entity by its text.")
+    ] = None,
+    queries: options.Queries = None,
+    all_heads: Annotated[bool, typer.Option("--all-heads", help="Rank the tails of every head.")] = False,
+    all_tails: Annotated[bool, typer.Option("--all-tails", help="Rank the heads of every tail.")] = False,
+    relation: options.Relation = None,
+    pair: options.PairName = None,
+    side: options.AskedSide = None,
+    top_k: Annotated[int, typer.Option(min=1, help="The most answers to list for a query.")] = 10,
+    include_known: Annotated[bool, typer.Option("--include-known", help="List known links too.")] = False,
+    min_probability: Annotated[
+        float | None, typer.Option(min=0, max=1, help="List no less likely answer, and maybe none.")
+    ] = None,
+    candidates: options.Candidates = None,
+    entities: options.NewEntities = None,
+    custom: options.Custom = None,
+    output: options.Output = None,
+    as_json: options.Json = False,
+) -> None:
+    """Rank candidates for queries. With only a relation or a pair, list its most likely missing links."""
+    modes = {"--head": head, "--tail": tail, "--text": text, "--queries": queries}
+    modes |= {name: "" for name, flag in {"--all-heads": all_heads, "--all-tails": all_tails}.items() if flag}
+    if len(given := [name for name, value in modes.items() if value is not None]) > 1:
+        raise InputError(f"give only one of {' and '.join(given)}. To score given triples, use kglink score.")
+    if not (given or relation or pair):
+        raise InputError("give --head, --tail, --text, --queries or --all-heads, or just a --relation")
+    if side and text is None:
+        raise InputError("--side: goes with --text only")
+
+    import pyarrow as pa
+
+    from kglink.cli.writing import check_output, write_rows
+    from kglink.inference import requests
+    from kglink.inference.answers import Wanted, answer
+    from kglink.inference.calibration import Calibration
+    from kglink.inference.rows import no_rows
+
+    check_output(output, input_files(queries, candidates, entities))
+    wanted = Wanted(top_k, include_known, candidate_files(candidates), min_probability)
+    model = load(run, custom, entities)
+    nothing, calibration = no_rows(model.graph), Calibration.of(model.records)
+    if queries is not None or all_heads or all_tails:
+        if queries is not None:
+            asked = requests.read_requests(model.graph, queries, whole=False, pair=pair, relation=relation)
+        else:
+            chosen = requests.choose_pair(model.schema, pair, relation)
+            side = requests.choose_side(chosen, "tail" if all_heads else "head")
+            asked = requests.every_query(
+                model.schema, chosen, requests.choose_relation(chosen, relation), side
+            )
+            _report_threshold(calibration, chosen.name, side, min_probability)
+        with model.catalogue() as catalogue:
+            tables = answer(catalogue, calibration, asked, wanted, loops=queries is not None)
+            write_rows(chain(tables, [nothing]), output, as_json)
+        return
+
+    if text is not None:
+        rows = model.predict_text(text, relation, pair=pair, side=side, **vars(wanted))
+    elif given:
+        rows = model.predict(head, relation, tail, pair=pair, **vars(wanted))
+    else:
+        rows = model.missing_links(relation, pair=pair, **vars(wanted))
+    if output or as_json:
+        write_rows([pa.Table.from_pylist(rows, nothing.schema)], output, as_json)
+    else:
+        _print(rows)
+
+
+def _report_threshold(calibration: "Calibration", pair: str, side: "Side", threshold: float | None) -> None:
+    from kglink.inference.matching import on_validation
+
+    if threshold is not None and (matcher := calibration.matcher(pair, side)):
+        precision, recall = on_validation(matcher, threshold)
+        found = "no answers" if precision is None else f"precision {precision:.3f} and recall {recall:.3f}"
+        note(f"On validation queries, half of which have no answer, {threshold:.2f} gives {found}.")
+
+
+def _print(rows: list[dict[str, Any]]) -> None:
+    if not rows:
+        note("no candidate is left")
+        return
+    rows = [row | {end: "none" for end in ("head", "tail") if row[end] is None} for row in rows]
+    columns = ["head", "head_name", "relation", "tail", "tail_name", "score", "probability"]
+    columns = [name for name in columns if any(row.get(name) is not None for row in rows)]
+    print_table([name.replace("_", " ") for name in columns], ([*map(row.get, columns)] for row in rows))

@@ -1,0 +1,34 @@
+"""`kglink score`."""
+
+from itertools import chain
+from typing import Annotated
+
+import typer
+
+from kglink.cli import options
+from kglink.cli.loading import input_files, load
+
+
+def score(
+    run: options.Run,
+    file: Annotated[str, typer.Argument(help="A table of triples: head, relation, tail, or head, tail.")],
+    relation: options.Relation = None,
+    pair: options.PairName = None,
+    entities: options.NewEntities = None,
+    custom: options.Custom = None,
+    output: options.Output = None,
+    as_json: options.Json = False,
+) -> None:
+    """Give each triple of a file its score, and the probability that it is true."""
+    from kglink.cli.writing import check_output, write_rows
+    from kglink.inference import scoring
+    from kglink.inference.calibration import Calibration
+    from kglink.inference.requests import read_requests
+    from kglink.inference.rows import no_rows
+
+    check_output(output, input_files(file, entities))
+    model = load(run, custom, entities)
+    triples = read_requests(model.graph, file, whole=True, pair=pair, relation=relation)
+    with model.catalogue() as catalogue:
+        tables = scoring.score(catalogue, Calibration.of(model.records), triples)
+        write_rows(chain(tables, [no_rows(model.graph)]), output, as_json)

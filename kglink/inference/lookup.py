@@ -1,0 +1,84 @@
+"""From the ids and names that people give to entity numbers, and back.
+
+Each search is one scan of the memory-mapped ids, so no index of millions of them is built or kept.
+"""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from kglink.data.entities import Entities
+from kglink.errors import suggest
+
+UNKNOWN, AMBIGUOUS = -1, -2
+LISTED, SHORTLIST, PIECES = 10, 100, 12
+
+
+def find(entities: Entities, words: pa.Array) -> np.ndarray:
+    """Ids or names [m] -> entity numbers [m], or UNKNOWN or AMBIGUOUS. An id wins over a name."""
+    numbers = _scan(entities.ids, words)
+    if entities.name_column and (open := (numbers == UNKNOWN) & is_given(words)).any():
+        numbers[open] = _scan(_names(entities), words.filter(open))
+    return numbers
+
+
+def is_given(words: pa.Array) -> np.ndarray:
+    return words.is_valid().to_numpy(zero_copy_only=False)
+
+
+def ids_of(entities: Entities, numbers: np.ndarray) -> pa.Array:
+    """Entity numbers [m] -> their ids [m], null for -1."""
+    return _take(entities.ids, numbers)
+
+
+def names_of(entities: Entities, numbers: np.ndarray) -> pa.Array:
+    """Entity numbers [m] -> their names [m], null where there is none."""
+    if not entities.name_column:
+        return pa.nulls(len(numbers), pa.string())
+    return _take(entities.table[entities.name_column], numbers)
+
+
+def why_not_found(word: str, types: list[Entities]) -> str:
+    """The message for a word that is not exactly one entity of these types."""
+    for entities in types:
+        if find(entities, pa.array([word]))[0] == AMBIGUOUS:
+            ids = entities.ids.filter(pc.equal(_names(entities), word))
+            listed = ", ".join(map(repr, ids[:LISTED].to_pylist())) + (", ..." if len(ids) > LISTED else "")
+            return f"{word!r} is the name of {len(ids)} entities of {entities.type!r}. Give an id: {listed}"
+    columns = [entities.ids for entities in types] + [_names(e) for e in types if e.name_column]
+    similar = dict.fromkeys(found for column in columns for found in _similar(column, word))
+    kinds = " or ".join(repr(entities.type) for entities in types)
+    return f"{word!r} is no entity of {kinds}. {suggest(word, similar)}"
+
+
+def _scan(column: pa.ChunkedArray, words: pa.Array) -> np.ndarray:
+    distinct = words.drop_null().unique()
+    numbers = np.full(len(distinct) + 1, UNKNOWN)  # The last one serves the blank words.
+    if len(distinct):
+        places = pc.index_in(column, value_set=distinct).fill_null(-1).to_numpy()
+        rows = np.flatnonzero(places >= 0)
+        numbers[places[rows]] = rows
+        numbers[np.bincount(places[rows], minlength=len(numbers)) > 1] = AMBIGUOUS
+    return numbers[pc.index_in(words, value_set=distinct).fill_null(-1).to_numpy()]
+
+
+def _names(entities: Entities) -> pa.ChunkedArray:
+    return pc.utf8_trim_whitespace(entities.table[entities.name_column].cast(pa.string()))
+
+
+def _take(column: pa.ChunkedArray, numbers: np.ndarray) -> pa.Array:
+    return column.take(pa.array(numbers, mask=numbers < 0)).cast(pa.string()).combine_chunks()
+
+
+def _similar(column: pa.ChunkedArray, word: str) -> list[str]:
+    """The cells that share the most pieces with `word`. difflib would take minutes over millions."""
+    cells, word = pc.utf8_lower(column.fill_null("")), word.lower()
+    size = min(max(len(word) // 2, 1), 3)
+    starts = np.unique(np.linspace(0, len(word) - size, PIECES).astype(int))
+    likeness = -np.abs(pc.utf8_length(cells).to_numpy() - len(word)) / 2
+    for piece in {word[start : start + size] for start in starts}:
+        likeness += pc.match_substring(cells, piece).to_numpy()
+    for match, piece in ((pc.starts_with, word[:size]), (pc.ends_with, word[-size:])):
+        likeness += match(cells, piece).to_numpy()
+    best = np.argpartition(-likeness, min(SHORTLIST, len(likeness) - 1))[:SHORTLIST]
+    return column.take(np.sort(best)).drop_null().to_pylist()

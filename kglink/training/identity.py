@@ -1,6 +1,7 @@
 """What must stay the same for a run to be resumed."""
 
 import json
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -40,17 +41,23 @@ def identity_of(model: LinkModel, args: TrainingArguments) -> dict[str, Any]:
 def check_same(output: Path, saved: dict[str, Any], now: dict[str, Any]) -> None:
     """A key that the saved run lacks is of a later kglink, or follows from a difference that is named."""
     changed = [key for key in saved if saved[key] != now.get(key)]
-    if data := [key.removeprefix("data: ") for key in changed if key.startswith("data: ")]:
+    # A hash says nothing, and the settings that follow from the data change with it, so name only the data.
+    if data := [key.removeprefix("data: ") for key in changed if not _is_setting(key)]:
         differences = f"the data has changed ({', '.join(data[:6])}{', ...' if len(data) > 6 else ''})"
     else:
         differences = "; ".join(
-            f"{key} was {saved[key]!r} and is now {now.get(key)!r}" for key in changed[:6]
+            f"{key.removeprefix('data: ')} was {saved[key]!r} and is now {now.get(key)!r}"
+            for key in changed[:6]
         )
     if changed:
         raise InputError(
             f"{output} holds a run that cannot be resumed: {differences}. "
             "Choose another `output`, or replace that run with --overwrite."
         )
+
+
+def _is_setting(key: str) -> bool:
+    return not key.startswith("data: ") or bool(re.fullmatch(r"data: pairs\.[^.]+\.(weight|predict)", key))
 
 
 def _flat(value: Any, key: str) -> Iterator[tuple[str, Any]]:

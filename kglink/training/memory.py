@@ -24,7 +24,7 @@ TRAINED = 20  # Bytes of a weight, its gradient, a copy of that in the reduction
 GROUPS, OWN_GROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 
 REMEDIES = {
-    "tables": "lower `dim`, or use more GPUs or machines",
+    "tables": "lower `dim` or `buckets`, or use more GPUs or machines",
     "entity vectors": "lower `dim`, or use more GPUs or machines",
     "decoders": "lower `dim`, or choose another `decoder`",
     "networks": "lower `dim` or `max_categories`, or set `frozen` or `lora` on the transformer",

@@ -1,0 +1,97 @@
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+from kglink.cli import main
+from tests.launch import environment, launch
+from tests.toy import write_toy
+
+
+@pytest.fixture
+def run(capsys, monkeypatch, tmp_path):
+    """Call the command line in this process: (exit code, standard output, standard error)."""
+    monkeypatch.chdir(tmp_path)
+
+    def call(*arguments):
+        monkeypatch.setattr(sys, "argv", ["kglink", *map(str, arguments)])
+        with pytest.raises(SystemExit) as exit:
+            main()
+        return exit.value.code, *capsys.readouterr()
+
+    return call
+
+
+def test_help_imports_no_torch():
+    command = [sys.executable, "-X", "importtime", "-m", "kglink", "--help"]
+    result = subprocess.run(command, capture_output=True, text=True, check=True, env=environment())
+    imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
+    assert (
+        "train" in result.stdout
+        and "typer" in imported
+        and not imported & {"torch", "datasets", "transformers"}
+    )
+
+
+def test_inspect_counts_and_warns(run, tmp_path):
+    config = write_toy(tmp_path)
+    with (tmp_path / "papers.csv").open("a") as papers, (tmp_path / "wrote-train.csv").open("a") as links:
+        papers.write("p30,,1999\n")
+        links.write("a1,led,p99,1\n")
+    code, output, _ = run("inspect", config, "entities.paper.encoders.0.max_tokens=5", "--json")
+    report = json.loads(output)
+    assert (code, report["entities"]) == (0, {"paper": 31, "author": 13, "topic": 7})
+    assert report["pairs"]["wrote"] == {"relations": 2, "train": 45, "valid": 5, "test": 6}
+    for words in ("1 of 31 texts are empty", "truncated at max_tokens=5", "p99"):
+        assert any(words in warning for warning in report["warnings"])
+    assert "memory for each process" in run("inspect", config)[1]
+
+
+def test_one_triple_file_trains_with_no_config(run, tmp_path):
+    (tmp_path / "[b]ring.tsv").write_text(
+        "".join(f"e{n}\t[/r{k}]\te{(n + k) % 60}\n" for n in range(60) for k in (1, 2, 3))
+    )
+    code, output, errors = run("train", "[b]ring.tsv", "--train.epochs=2", "wandb.mode=disabled")
+    folder = tmp_path / "runs" / "[b]ring"
+    assert code == 0 and "popularity" in output and "triples/s" in errors
+    assert {"config.yaml", "model", "checkpoints", "history.jsonl", "metrics.json", "report.html"} <= set(
+        os.listdir(folder)
+    )
+    metrics = json.loads((folder / "metrics.json").read_text())
+    assert (metrics["train"]["triples"], metrics["train"]["resumed_from"]) == (2 * 162, None)
+    assert json.loads(run("evaluate", folder, "--split", "valid", "--json")[1]) == metrics["valid"]
+    assert "[/r2]" in run("evaluate", folder)[1]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["train", "nowhere"], "nowhere: no such file or folder"),
+        (["train", "config.yaml", "train.epocs=1"], "train.epocs: unknown key. Did you mean 'epochs'"),
+        (["train", "config.yaml", "pairs.wrote.columns={head: who, tail: tail}"], "no column 'who'"),
+        (["inspect", "bad.tsv"], "bad.tsv, line 3"),
+        (["evaluate", "runs/none/here"], "no such run or model folder"),
+    ],
+)
+def test_bad_input_gets_one_line_and_exit_2(run, tmp_path, arguments, message):
+    write_toy(tmp_path)
+    (tmp_path / "bad.tsv").write_text("a\tr\tb\nb\tr\tc\nc\tr\nd\tr\te\n")
+    code, output, errors = run(*arguments)
+    assert (code, output, errors.count("\n")) == (2, "", 1) and message in errors
+
+
+def test_two_processes_make_one_wandb_run_and_print_once(tmp_path):
+    result = launch(
+        ["-m", "kglink", "train", write_toy(tmp_path), "wandb.mode=offline"], 2, HOME=str(tmp_path)
+    )
+    assert json.loads((tmp_path / "run" / "metrics.json").read_text())["train"]["processes"] == 2
+    assert len(list((tmp_path / "run" / "wandb").glob("offline-run-*"))) == 1
+    assert result.stdout.count("popularity") == 2 and result.stderr.count("stored training triples") == 1
+
+
+def test_a_malformed_row_on_two_processes_is_reported_once(tmp_path):
+    (tmp_path / "bad.tsv").write_text("a\tr\tb\nb\tr\tc\nc\tr\nd\tr\te\n")
+    result = launch(["-m", "kglink", "train", "bad.tsv"], 2, cwd=tmp_path, check=False)
+    assert result.returncode and result.stderr.count("bad.tsv, line 3") == 1

@@ -1,0 +1,120 @@
+import numpy as np
+import pyarrow as pa
+import pytest
+import torch
+
+import kglink
+from kglink.batching.collate import take
+from kglink.model.encoders.transformer import length_chunks
+from kglink.model.inputs import prepare_inputs
+from kglink.model.running import fetch_rows
+from tests.toy import WORDS
+
+TEXTS = [" ".join(WORDS[n : n + length]) for n, length in enumerate([3, 0, 12, 1, 12, 7, 20, 2])]
+
+
+def encode(encoder, texts, dim=16):
+    entities = kglink.Entities(
+        "e", pa.table({"id": list(map(str, range(len(texts)))), "text": texts}), "id", np.ones(len(texts))
+    )
+    encoder.columns = ["text"]
+    encoder.fit([entities])
+    encoder.build(dim)
+    inputs = take(encoder.prepare(entities), np.arange(len(texts)))
+    if isinstance(encoder, kglink.Ngrams):
+        encoder.table.allocate(kglink.World(), seed=0)
+        inputs = fetch_rows(encoder, inputs, kglink.World())[1]
+    return encoder.eval()(inputs)
+
+
+POOLINGS = {
+    "mean": lambda s: s.mean(0),
+    "cls": lambda s: s[0],
+    "max": lambda s: s.amax(0),
+    "last": lambda s: s[-1],
+}
+
+
+@pytest.mark.parametrize("pooling", POOLINGS)
+def test_chunks_give_what_each_text_gives_alone(transformer_folder, pooling):
+    encoder = kglink.Transformer(
+        transformer_folder, pooling=pooling, states=True, max_tokens=16, chunk_tokens=32
+    )
+    found = encode(encoder, TEXTS)
+    for row, text in enumerate(TEXTS):
+        tokens = encoder.tokenizer(text, truncation=True, max_length=16, return_tensors="pt")
+        states = encoder.backbone(**tokens).last_hidden_state[0]
+        torch.testing.assert_close(found.states[row][found.mask[row]], states, atol=1e-4, rtol=1e-4)
+        torch.testing.assert_close(found.vectors[row], POOLINGS[pooling](states), atol=1e-4, rtol=1e-4)
+    assert encoder.truncated(TEXTS) == 1
+
+
+@pytest.mark.parametrize("family", ["T5", "GPT2", "DistilBert", "Roberta", "MPNet"])
+def test_other_families_of_models_work(family, transformer_folder, tmp_path):
+    import transformers
+
+    sizes = {"vocab_size": 40, "hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+    sizes = {"vocab_size": 40, "d_model": 16, "num_layers": 1, "d_ff": 8} if family == "T5" else sizes
+    transformers.AutoModel.from_config(getattr(transformers, f"{family}Config")(**sizes)).save_pretrained(
+        tmp_path
+    )
+    transformers.AutoTokenizer.from_pretrained(transformer_folder).save_pretrained(tmp_path)
+    torch.manual_seed(0)
+    together = encode(kglink.Transformer(tmp_path), TEXTS[:5], dim=8).vectors
+    torch.manual_seed(0)
+    alone = encode(kglink.Transformer(tmp_path), TEXTS[:1], dim=8).vectors
+    assert together.shape == (5, 8)
+    torch.testing.assert_close(together[:1], alone, atol=1e-4, rtol=1e-4)
+
+
+def test_chunks_of_long_tailed_lengths_pad_little():
+    lengths = sorted(
+        np.random.default_rng(0).lognormal(3, 0.9, 300).astype(int).clip(2, 256).tolist(), reverse=True
+    )
+    chunks = list(length_chunks(lengths, 1000))
+    assert [n for rows, _ in chunks for n in lengths[rows]] == lengths
+    padded = [len(lengths[rows]) * length for rows, length in chunks]
+    assert sum(lengths) > 0.9 * sum(padded) and max(padded) <= 1000
+
+
+@pytest.mark.parametrize(("settings", "trained"), [({"frozen": True}, "projection"), ({"lora": 2}, "lora_")])
+def test_frozen_and_lora_train_only_their_own_weights(transformer_folder, settings, trained):
+    encoder = kglink.Transformer(transformer_folder, **settings)
+    encode(encoder, TEXTS).vectors.square().sum().backward()
+    names = [name for name, weight in encoder.named_parameters() if weight.grad is not None]
+    assert names and all(trained in name for name in names)
+
+
+def test_more_tokens_than_a_model_has_positions_are_refused(transformer_folder):
+    with pytest.raises(kglink.InputError, match=r"max_tokens: .* reads at most 128"):
+        encode(kglink.Transformer(transformer_folder, max_tokens=129), TEXTS)
+
+
+def test_ngrams_know_a_word_by_its_parts():
+    vectors = encode(
+        kglink.Ngrams(),
+        ["Straße connection", "CONNECTION, strasse!", "strasse connections", "zebra", ""],
+        256,
+    )
+    cosines = torch.cosine_similarity(vectors[:1], vectors)
+    assert cosines[1] > 0.9999 and 0.7 < cosines[2] < 0.99 and cosines[3].abs() < 0.3
+    assert not vectors[4].any()
+
+
+def test_text_is_tokenised_once_and_again_when_a_setting_changes(toy_graph, transformer_folder, monkeypatch):
+    monkeypatch.setattr("kglink.model.inputs.SLICE_ROWS", 7)
+    papers, calls, prepare = toy_graph.entities["paper"], [], kglink.Transformer.prepare
+    monkeypatch.setattr(
+        kglink.Transformer, "prepare", lambda self, part: calls.append(len(part)) or prepare(self, part)
+    )
+    for max_tokens, tokenised in [(9, 30), (9, 30), (10, 60)]:
+        encoder = kglink.Transformer(transformer_folder, ["title"], max_tokens=max_tokens)
+        encoder.fit([papers])
+        found, expected = (
+            prepare_inputs(encoder, papers, toy_graph)["tokens"],
+            prepare(encoder, papers)["tokens"],
+        )
+        assert sum(calls) == tokenised
+        assert np.array_equal(found.values, expected.values) and np.array_equal(
+            found.offsets, expected.offsets
+        )

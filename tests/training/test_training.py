@@ -1,0 +1,240 @@
+"""Training on one process. tests/processes shows that more give the same."""
+
+import json
+import math
+
+import numpy as np
+import pyarrow as pa
+import pytest
+import torch
+
+import kglink
+from kglink.model.sharded import load_tensors
+from kglink.training.encoding import EncoderPass
+from kglink.training.optimizer import Optimizer
+from tests.toy import WORDS, tiny_transformer, toy_trainer, write_toy
+
+
+@pytest.fixture(scope="module")
+def clusters():
+    """Items of a cluster link to one another, and have its word in their text."""
+    rows = [
+        (h, "near", t)
+        for h in range(96)
+        for t in range(96)
+        if h != t and h // 8 == t // 8 and (h + 2 * t) % 3
+    ]
+    items = pa.table({"id": range(96), "text": [f"{WORDS[n // 8]} {WORDS[12 + n % 5]}" for n in range(96)]})
+    links = pa.table(list(zip(*rows, strict=True)), names=["head", "relation", "tail"])
+    return kglink.Graph.from_tables({"item": items}, {"p": {"head": "item", "tail": "item", "file": links}})
+
+
+def train(graph, output, encoders=None, scorer=None, callbacks=(), **settings):
+    model = kglink.LinkPredictor(
+        graph.schema, encoders and {"item": encoders}, scorer and {"p": scorer}, dim=32
+    )
+    settings = {"epochs": 12, "eval_epochs": 12, "wandb": {"mode": "disabled"}} | settings
+    return model, kglink.Trainer(
+        model, graph, kglink.TrainingArguments(output=output, **settings), callbacks=callbacks
+    ).train()
+
+
+def history(output):
+    return [json.loads(line) for line in (output / "history.jsonl").read_text().splitlines()]
+
+
+SCORERS = {
+    **{
+        cls.kind: cls
+        for cls in (
+            kglink.Dot,
+            kglink.DistMult,
+            kglink.ComplEx,
+            kglink.TransE,
+            kglink.RotatE,
+            kglink.Rescal,
+            kglink.MLP,
+        )
+    },
+    "margin": lambda: kglink.Scorer(loss=kglink.Margin()),
+    "adversarial": lambda: kglink.Scorer(kglink.TransE(), loss=kglink.Adversarial(margin=3)),
+    "two": lambda: [kglink.ComplEx(), kglink.Scorer(kglink.Dot(), normalize=True, weight=0.1)],
+}
+
+
+@pytest.mark.parametrize("name", SCORERS)
+def test_each_decoder_and_loss_learns(clusters, tmp_path, name):
+    metrics = train(clusters, tmp_path, scorer=SCORERS[name]())[1]["test"]
+    assert metrics["hits@10"] > 0.9 and metrics["popularity"]["hits@10"] < 0.3
+
+
+@pytest.mark.parametrize("precision", ["fp32", "bf16"])
+@pytest.mark.parametrize("kind", ["ngrams", "transformer", "frozen"])
+def test_each_text_encoder_learns(clusters, tmp_path, transformer_folder, kind, precision):
+    encoder = (
+        kglink.Ngrams(buckets=999)
+        if kind == "ngrams"
+        else kglink.Transformer(transformer_folder, frozen=kind == "frozen")
+    )
+    rates = {"transformer": 3e-3, "networks": 1e-2}
+    model, metrics = train(clusters, tmp_path, encoder, precision=precision, learning_rate=rates)
+    assert metrics["test"]["hits@10"] > (0.6 if kind == "frozen" else 0.9)
+    assert kglink.LinkPredictor.from_pretrained(tmp_path).evaluate("test")["mrr"] == metrics["test"]["mrr"]
+    assert model.evaluate("valid")["mrr"] == history(tmp_path)[-1]["valid"]["mrr"]
+
+
+def test_training_stops_early_and_keeps_the_best_model(clusters, tmp_path):
+    class Spoil(kglink.Callback):
+        def on_step(self, trainer):
+            if trainer.step > 20:
+                trainer.model.encoders["item"]["embedding"].table.rows.local.normal_()
+
+    _, metrics = train(
+        clusters,
+        tmp_path,
+        callbacks=[Spoil()],
+        epochs=99,
+        eval_every=20,
+        patience=2,
+        monitor="by_pair.p.mean_rank",
+    )
+    first, *later = [record["valid"] for record in history(tmp_path) if "valid" in record]
+    assert (metrics["train"]["steps"], metrics["train"]["best_step"], len(later)) == (60, 20, 2)
+    assert metrics["valid"]["mrr"] == first["mrr"] > later[-1]["mrr"]
+
+
+def test_a_callback_sees_the_run_and_can_stop_it(clusters, tmp_path):
+    calls = []
+
+    class Watch(kglink.Callback):
+        def on_start(self, trainer):
+            calls.append("start")
+
+        def on_step(self, trainer):
+            if trainer.step == 3:
+                trainer.stop()
+
+        def on_log(self, trainer, record):
+            calls.append((record["step"], "valid" in record))
+
+        def on_end(self, trainer, metrics):
+            calls.append(metrics["train"]["steps"])
+
+    train(clusters, tmp_path, callbacks=[Watch()], log_every=2)
+    assert calls == ["start", (2, False), (3, True), 3]
+
+
+def test_warm_up_and_decay(clusters, tmp_path):
+    train(clusters, tmp_path, max_steps=5, warmup=2, decay="linear", log_every=1)
+    assert [r["learning_rate_factor"] for r in history(tmp_path)] == pytest.approx([0.5, 0.8, 0.6, 0.4, 0.2])
+
+
+def test_a_failure_of_evaluation_shows_before_the_first_step(clusters, tmp_path):
+    with pytest.raises(kglink.InputError, match=r"train.monitor: .* Did you mean 'by_relation.near.mrr'"):
+        train(clusters, tmp_path, monitor="by_relation.nera.mrr")
+    assert history(tmp_path) == []
+
+
+def saved_weights(run):
+    files = [run / "model" / "model.safetensors", *(run / "model" / "tables").iterdir()]
+    return {name: tensor for path in files for name, tensor in load_tensors(path).items()}
+
+
+@pytest.mark.parametrize(
+    ("part", "names"),
+    [
+        ("tables", "012"),
+        ("relations", ["decoder.relations"]),
+        ("networks", ["encoders.1.table", "about"]),
+        ("transformer", ["backbone"]),
+    ],
+)
+def test_each_part_has_its_own_learning_rate(toy_config, tmp_path, part, names):
+    toy_trainer(toy_config, f"output={tmp_path}/before", "train.epochs=0").train()
+    rates = dict.fromkeys(["tables", "relations", "networks", "transformer"], 0) | {part: 0.01}
+    toy_trainer(
+        toy_config, f"output={tmp_path}/after", "train.max_steps=1", f"train.learning_rate={rates}"
+    ).train()
+    before, after = saved_weights(tmp_path / "before"), saved_weights(tmp_path / "after")
+    changed = [name for name in before if not torch.equal(before[name], after[name])]
+    assert changed and all(any(part in name for part in names) for name in changed)
+    assert all(name.isdigit() == (part == "tables") for name in changed)
+
+
+def test_held_out_triples_do_not_reach_the_weights(tmp_path):
+    for name in ("first", "second"):
+        config = write_toy(tmp_path / name)
+        if name == "second":
+            (config.parent / "wrote-test.csv").write_text(
+                "head,relation,tail,weight\na0,led,p3,1\na5,helped,p9,1\n"
+            )
+        toy_trainer(config, "train.negatives.hard=2", "train.order=neighbourhood", "train.epochs=1").train()
+    torch.testing.assert_close(
+        *(saved_weights(tmp_path / n / "run") for n in ("first", "second")), rtol=0, atol=0
+    )
+
+
+def optimizer_with_gradients(config, *overrides):
+    trainer = toy_trainer(config, *overrides)
+    trainer.model.build()
+    trainer.model.place(kglink.World())
+    optimizer = Optimizer(trainer.model, trainer.args)
+    optimizer.buffer.fill_(0.5)
+    for table in optimizer.tables.values():
+        table.receive(
+            kglink.distributed.Route.to(kglink.World(), torch.tensor([1, 4])), torch.full((2, 16), 3.0)
+        )
+    return optimizer
+
+
+def test_clipping_counts_table_rows_and_updates_only_those(toy_config):
+    optimizer = optimizer_with_gradients(toy_config, "train.clip=2", "train.learning_rate.tables=0.25")
+    key, table = next(iter(optimizer.tables.items()))
+    before, reduced = table.rows.local.clone(), optimizer.reduce(torch.tensor(1.0))
+    assert reduced.norm == pytest.approx(math.sqrt(0.25 * (len(optimizer.buffer) - 3) + 3 * 32 * 9))
+    optimizer.update(reduced, 1, 1.0)
+    touched = np.isin(np.arange(table.count), [1, 4])
+    torch.testing.assert_close(
+        before - table.rows.local, 0.25 * torch.tensor(touched)[:, None].expand(-1, 16)
+    )
+    assert optimizer.table_squares[key].local[4].item() == pytest.approx((3 * 2 / reduced.norm) ** 2)
+
+
+def test_an_overflow_of_scaled_gradients_skips_the_step_and_halves_the_scale(toy_config):
+    optimizer = optimizer_with_gradients(toy_config)
+    optimizer.loss_scale, optimizer.buffer[0] = 1024.0, torch.inf
+    before = [
+        w.clone() for w in [*optimizer.weights.values(), *(t.rows.local for t in optimizer.tables.values())]
+    ]
+    optimizer.update(optimizer.reduce(torch.tensor(1.0)), 1, 1.0)
+    after = [*optimizer.weights.values(), *(t.rows.local for t in optimizer.tables.values())]
+    assert all(map(torch.equal, before, after)) and optimizer.loss_scale == 512 and not optimizer.buffer.any()
+
+
+def test_gradient_caching_replays_the_same_dropout(tmp_path):
+    model = toy_trainer(write_toy(tmp_path, tiny_transformer(tmp_path / "bert", dropout=0.3))).model
+    model.build()
+    model.place(kglink.World())
+    encoder = model.train().encoders["paper"]["text"]
+    inputs = kglink.batching.collate.take(model.inputs("paper", "text"), np.arange(30))
+    cached = EncoderPass(model, encoder, inputs, pieces=3, seed=5)
+    cached.encoded.vectors.logsumexp(0).sum().backward()
+    cached.finish()
+    weight = encoder.backbone.get_input_embeddings().weight
+
+    # The same pieces with their graphs kept, as if there were room for all of them.
+    whole = torch.cat([cached._run_piece(n).vectors for n in range(3)])
+    torch.testing.assert_close(weight.grad, torch.autograd.grad(whole.logsumexp(0).sum(), weight)[0])
+    other = EncoderPass(model, encoder, inputs, pieces=3, seed=6)
+    assert not torch.allclose(other.encoded.vectors, cached.encoded.vectors, atol=0.01)
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.parametrize("precision", ["fp32", "bf16", "fp16"])
+def test_training_on_a_gpu(clusters, tmp_path, transformer_folder, precision):
+    encoders = [kglink.Transformer(transformer_folder), kglink.Ngrams(buckets=999), kglink.Embedding()]
+    model, metrics = train(
+        clusters, tmp_path, encoders, precision=precision, negatives={"hard": 1}, accumulation=2
+    )
+    assert model.world.device.type == "cuda" and metrics["test"]["hits@10"] > 0.9

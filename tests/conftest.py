@@ -30,3 +30,14 @@ def toy_graph(toy_config):
     from kglink.config import load_config
 
     return build_graph(load_config(toy_config))
+
+
+@pytest.fixture(scope="session")
+def library_run(tmp_path_factory):
+    """A finished run on a small graph whose links can be learned. Tests must not change it."""
+    from tests.answering import write_library
+    from tests.toy import toy_trainer
+
+    config = write_library(tmp_path_factory.mktemp("library"))
+    toy_trainer(config).train()
+    return config.parent / "run"

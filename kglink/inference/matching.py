@@ -15,7 +15,7 @@ from kglink.inference.ranker import Ranker, Top
 from kglink.schema import ANSWER, GIVEN, Pair, Side, Split
 
 POOL = 10
-MOST_QUERIES = 2000
+FEWEST_QUERIES, MOST_QUERIES, MOST_SCORES = 250, 2000, 250_000_000
 REPORTED_THRESHOLDS = (0.1, 0.3, 0.5, 0.7, 0.9)
 CURVE_POINTS = 100
 
@@ -44,7 +44,7 @@ def candidate_probabilities(
     return Logistic.from_dict(matcher)(_features(top, pool), relations[:, None])
 
 
-def fit_matcher(catalogue: Catalogue, pair: Pair, side: Side) -> dict[str, Any] | None:
+def fit_matcher(catalogue: Catalogue, pair: Pair, side: Side) -> dict[str, Any]:
     """Fit to the top candidates of validation queries. Collective."""
     relations, pool, labels = examples = _examples(catalogue, pair, side, "valid")
     real = pool.ids >= 0
@@ -98,8 +98,9 @@ def _examples(catalogue: Catalogue, pair: Pair, side: Side, split: Split) -> Exa
     triples = pair.both_ways(np.asarray(catalogue.graph.triples(pair.name, split), np.int64))
     triples = np.unique(triples, axis=0) if pair.symmetric else triples  # A self-link is its own reverse.
     codes = triples[:, GIVEN[side]] * len(pair.relations) + triples[:, 1]
-    queries = np.random.default_rng(seed_of("matching")).permutation(np.unique(codes))[:MOST_QUERIES]
-    queries.sort()
+    affordable = MOST_SCORES // catalogue.graph.schema.entities[pair.answer_type(side)]
+    count = min(max(affordable, FEWEST_QUERIES), MOST_QUERIES)
+    queries = np.sort(np.random.default_rng(seed_of("matching")).permutation(np.unique(codes))[:count])
     given, relations = np.divmod(queries, len(pair.relations))
     ranker = Ranker(catalogue, pair, side)
     absent = pool_of(ranker, given, relations)

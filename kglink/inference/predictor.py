@@ -111,7 +111,8 @@ class LinkPredictor(Pretrained):
                 grown = grown_catalogue(catalogue, type, table)
                 query = one_query(self.graph, pair=chosen.name, relation=relation, **{end: id})
                 tables = answer(grown, Calibration.of(self.records), [query], wanted, loops=False)
-                return [row | {end: text} for row in _rows(tables)]
+                ends = [name for name in ("head", "tail") if getattr(chosen, name) == type]
+                return [row | {name: text for name in ends if row[name] == id} for row in _rows(tables)]
             finally:
                 self.use(catalogue.graph)
 

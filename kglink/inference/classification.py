@@ -1,5 +1,6 @@
 """The probability that a given triple is true, and triple classification by it."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,9 +10,10 @@ from kglink.hashing import seed_of
 from kglink.inference.catalogue import Catalogue
 from kglink.inference.logistic import Logistic, calibration_error
 from kglink.inference.ranker import Ranker
-from kglink.schema import ANSWER, GIVEN, Pair, Split
+from kglink.schema import ANSWER, GIVEN, Pair, Side, Split
 
 MOST_TRIPLES = 50_000
+BEST, MOST_CANDIDATES = 5, 20_000  # The best scores of a query take a sweep of all candidates.
 
 
 def fit_classifier(catalogue: Catalogue, pair: Pair) -> dict[str, Any] | None:
@@ -23,18 +25,24 @@ def fit_classifier(catalogue: Catalogue, pair: Pair) -> dict[str, Any] | None:
     if not (len(true) and len(false)):
         return None
     triples, labels = np.concatenate([true, false]), np.arange(len(true) + len(false)) < len(true)
-    features = _features(catalogue, pair, triples, with_counts=is_given)
+    names = [("score", side) for side in pair.trained_sides]
+    if is_given:  # Against sampled false triples, these would only tell how they were sampled.
+        sizes = catalogue.graph.schema.entities
+        names += [("answers", side) for side in GIVEN]
+        names += [("best", s) for s in pair.trained_sides if sizes[pair.answer_type(s)] <= MOST_CANDIDATES]
+    features = _features(catalogue, pair, triples, names)
     logistic = Logistic.fit(
         features, triples[:, 1], labels, count=len(pair.relations), rising=len(pair.trained_sides)
     )
-    return {"false_triples": "given" if is_given else "sampled", **logistic.to_dict()}
+    described = {"false_triples": "given" if is_given else "sampled", "features": [*map(list, names)]}
+    return described | logistic.to_dict()
 
 
 def triple_probabilities(
     catalogue: Catalogue, pair: Pair, classifier: dict[str, Any], triples: np.ndarray
 ) -> np.ndarray:
     """triples [m, 3] -> [m]. Collective."""
-    features = _features(catalogue, pair, triples, with_counts=classifier["false_triples"] == "given")
+    features = _features(catalogue, pair, triples, classifier["features"])
     return Logistic.from_dict(classifier)(features, triples[:, 1])
 
 
@@ -64,19 +72,28 @@ def classification_metrics(
     }
 
 
-def _features(catalogue: Catalogue, pair: Pair, triples: np.ndarray, with_counts: bool) -> np.ndarray:
-    """Each trained side's score, and maybe how many answers its query has in training: [m, f].
+def _features(
+    catalogue: Catalogue, pair: Pair, triples: np.ndarray, names: Sequence[tuple[str, Side]]
+) -> np.ndarray:
+    """triples [m, 3] -> [m, len(names)]. Each name is a kind of feature, and the side that it asks for.
 
-    A softmax spreads one unit over all answers of a query, so their number says what a score is worth.
-    Against sampled false triples the counts would only tell how those were sampled.
+    A softmax leaves the level of a query's scores open, and spreads one unit over all of its answers. So its
+    `best` scores, and its number of `answers` in training, say what a `score` is worth.
     """
     triples = np.array(triples, np.int64)
     symmetric = np.isin(triples[:, 1], [pair.relations.index(name) for name in pair.symmetric])
     triples[symmetric, ::2] = np.sort(triples[symmetric, ::2])  # One probability for both directions.
-    columns = [Ranker(catalogue, pair, side).scores(triples) for side in pair.trained_sides]
-    for side in GIVEN if with_counts else ():
-        known = catalogue.graph.known(pair.name, side, "train")
-        columns.append(np.log1p(known.counts(triples[:, GIVEN[side]], triples[:, 1])))
+    columns = []
+    for kind, side in names:
+        queries = triples[:, [GIVEN[side], 1]]
+        if kind == "score":
+            columns.append(Ranker(catalogue, pair, side).scores(triples))
+        elif kind == "answers":
+            columns.append(np.log1p(catalogue.graph.known(pair.name, side, "train").counts(*queries.T)))
+        else:
+            distinct, copies = np.unique(queries, axis=0, return_inverse=True)
+            top = Ranker(catalogue, pair, side, include_known=True).top(distinct[:, 0], distinct[:, 1], BEST)
+            columns.append(top.scores.mean(1, where=top.ids >= 0)[copies.ravel()])
     return np.stack(columns, 1).astype(np.float64)
 
 

@@ -2,17 +2,22 @@
 
 import json
 import os
+import resource
 import signal
+import subprocess
 import sys
 import threading
 import time
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import torch
 from safetensors.torch import load_file
 from torch import nn
 
-from kglink import Callback, Encoder, InputError
+from kglink import Callback, Encoder, InputError, World
+from tests.jobs import wait_until
+from tests.toy import toy_trainer, write_toy
 
 # Overrides that give the toy's authors a network, and turn on mining and frequent saves.
 NETWORK = "entities.author.encoders=[embedding, {{kind: 'tests.faults:Network', dropout: {}}}]".format
@@ -36,7 +41,7 @@ class Network(Encoder):
 
 
 class Fault(Callback):
-    """Once `step` is taken, the process of `rank` does `what`: it raises, or signals itself and its workers.
+    """Once `step` is taken, the process of `rank` does `what`: see `_strike`.
 
     `inside` puts that off until the next call of the function of that name, `writing` until the `count`th
     operation on a path that contains that text, and `delay` by so many times the last step's duration.
@@ -101,13 +106,26 @@ class Fault(Callback):
         if self.what == "stall":
             print("stalled", file=sys.stderr, flush=True)
             threading.Event().wait()
+        elif self.what == "full disk":
+            resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))
         elif self.what == "launcher":
             os.kill(os.getppid(), signal.SIGTERM)
+            wait_until(lambda: World.launched().stop_requested)
         elif self.what.endswith(" with workers"):
             assert os.getpgid(0) == os.getpid(), "the process group is not this job's own"
-            os.killpg(0, signal.Signals[self.what.split()[0]])
+            # From another process, as workers obey their own parent.
+            program = f"import os, signal; os.killpg({os.getpid()}, signal.{self.what.split()[0]})"
+            subprocess.run([sys.executable, "-S", "-c", program], start_new_session=True, check=True)
         else:
             os.kill(os.getpid(), signal.Signals[self.what])
+
+
+class OwnFolder(Callback):
+    """Gives each process a working directory of its own, like a machine with its own disk."""
+
+    def __init__(self, base: str):
+        (folder := Path(base) / os.environ["RANK"]).mkdir()
+        os.chdir(folder)
 
 
 def faults(*settings):
@@ -146,3 +164,45 @@ def assert_same_run(run, reference, tolerance=0.0):
     assert steps[0] == steps[1], f"the logged steps differ: {steps}"
     torch.testing.assert_close(*losses, rtol=tolerance, atol=tolerance)
     torch.testing.assert_close(tensors(run), tensors(reference), rtol=tolerance, atol=tolerance)
+
+
+def snapshot(folder):
+    """The content and the time of each file."""
+    files = (path for path in Path(folder).rglob("*") if path.is_file())
+    return {str(path.relative_to(folder)): (path.read_bytes(), path.stat().st_mtime_ns) for path in files}
+
+
+@contextmanager
+def full_disk(limit=64):
+    """No file can grow past `limit` bytes."""
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (limit, before[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)
+
+
+class ToyRuns:
+    """Runs of the n-gram toy, with mining and a network: 18 steps, at 7 an epoch.
+
+    Two are ready, to copy or compare with: `finished`, and `crashed`, which has checkpoints 9 and 12.
+    """
+
+    def __init__(self, folder):
+        self.config, self.settings = write_toy(folder), [NETWORK(0.0), *MINING, "train.max_steps=18"]
+        self.finished, self.crashed = folder / "finished", folder / "crashed"
+        self.trainer(self.finished).train()
+        self.crash(self.crashed, 14)
+
+    def trainer(self, output, *overrides):
+        return toy_trainer(self.config, *self.settings, f"output={output}", *overrides)
+
+    def command(self, output, *overrides):
+        return ["train", self.config, *self.settings, f"output={output}", *overrides]
+
+    def crash(self, output, step, *overrides):
+        """End with an error at `step`, so with nothing saved since the last regular checkpoint."""
+        with suppress(ZeroDivisionError):
+            self.trainer(output, *overrides, fault("error", step)).train()
+            raise AssertionError(f"the run ended before step {step}")

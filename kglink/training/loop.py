@@ -16,7 +16,7 @@ from kglink.training.mining import Miner
 from kglink.training.objective import Objective
 from kglink.training.optimizer import rate_factor
 from kglink.training.setup import make_sampler
-from kglink.training.signals import ignore_signals
+from kglink.training.signals import ignore_signals, started_safely
 from kglink.training.state import State
 from kglink.training.step import Gradients
 from kglink.training.validation import Validation
@@ -59,7 +59,7 @@ class Loop:
                 self.miner.mine()
             self.sampler.mined = self.miner.lists()
             self.sampler.cursor = start = Cursor(progress.epoch, progress.position)
-            for batch in self.meter.batches(self.loader):
+            for batch in self.meter.batches(started_safely(self.loader)):
                 self._step(batch)
                 self._validate_and_log()
                 if progress.step % state.args.checkpoint_every == 0:

@@ -4,15 +4,17 @@ import multiprocessing
 import os
 import signal
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from types import FrameType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 if TYPE_CHECKING:  # The command line handles signals before it imports torch.
     from kglink.distributed import World
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+
+Item = TypeVar("Item")
 
 
 @contextmanager
@@ -43,6 +45,16 @@ def stopping_on_signals(world: "World") -> Iterator[None]:
             yield
     finally:
         world.stop_requested = False
+
+
+def started_safely(loader: Iterable[Item]) -> Iterator[Item]:
+    """Iterate over a DataLoader. Its workers start with signals held back, until they can ignore them."""
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
+    try:
+        items = iter(loader)
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+    yield from items
 
 
 def ignore_signals(worker: int) -> None:

@@ -1,0 +1,53 @@
+import pytest
+
+from kglink import InputError, World
+from kglink.model.model import LinkModel
+from kglink.training import memory
+from tests.toy import toy_trainer
+
+
+@pytest.fixture(autouse=True)
+def groups(tmp_path, monkeypatch):
+    """A job that may use 1 GB, by a limit on the control group above its own."""
+    (tmp_path / "job" / "step").mkdir(parents=True)
+    (tmp_path / "job" / "memory.max").write_text(f"{2**30}\n")
+    (tmp_path / "job" / "step" / "memory.max").write_text("max\n")
+    (tmp_path / "own").write_text("1:cpu:/\n0::/job/step\n")
+    monkeypatch.setattr(memory, "GROUPS", tmp_path)
+    monkeypatch.setattr(memory, "OWN_GROUPS", tmp_path / "own")
+
+
+@pytest.mark.parametrize(
+    ("overrides", "advice"),
+    [
+        (["dim=100000000"], "lower `dim`"),
+        ([f"dim={2**40}"], "lower `dim`"),
+        (["entities.topic.encoders.1.buckets=1000000000"], "tables: .*`buckets`"),
+        (["dim=20000", "pairs.wrote.decoder=rescal"], "decoders: .*`decoder`"),
+        ([f"dim={2**40}", "pairs.wrote.decoder=rescal"], "decoders: .*`decoder`"),
+    ],
+)
+def test_a_model_that_cannot_fit_is_refused_before_it_is_made(overrides, advice, runs, tmp_path, monkeypatch):
+    monkeypatch.setattr(LinkModel, "build", lambda *_: pytest.fail("the weights were made"))
+    with pytest.raises(InputError, match=f"needs about .* this machine has 1.0 GB.*{advice}"):
+        runs.trainer(tmp_path / "run", *overrides).train()
+    assert not (tmp_path / "run").exists()
+
+
+def test_the_estimate_counts_the_weights_that_are_then_made(toy_config):
+    trainer = toy_trainer(toy_config, "dim=64", "pairs.wrote.decoder=rescal")
+    model, parts = trainer.model, memory.estimate(trainer.model, trainer.args, 1)
+    model.build()
+    model.place(World())
+    assert parts["networks"] + parts["decoders"] == memory.TRAINED * sum(
+        w.numel() for w in model.parameters()
+    )
+    assert parts["tables"] == sum(t.rows.local.nbytes + 4 * t.count for t in model.tables().values())
+    assert memory.estimate(model, trainer.args, 4)["tables"] == parts["tables"] / 4
+
+
+def test_the_processes_of_a_machine_share_its_memory(monkeypatch):
+    memory.check_fits({"scores": 2**28}, World())
+    monkeypatch.setattr(World, "size_on_machine", 2)
+    with pytest.raises(InputError, match=r"needs about 1.5 GB.*train.accumulation"):
+        memory.check_fits({"scores": 2**28}, World())

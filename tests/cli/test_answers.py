@@ -149,3 +149,17 @@ def test_a_non_ascii_id_survives_an_ascii_locale(run):
     )
     rows = [json.loads(line) for line in result.stdout.splitlines()]
     assert rows == LinkPredictor.from_pretrained(run).predict("Zoë 李", "led")
+
+
+def test_a_table_without_rows_gives_a_result_without_rows(run, tmp_path):
+    write_table("empty.csv", HEADER, [])
+    invoke("predict", run, "--queries", "empty.csv", "--output", "out.parquet")
+    assert pq.read_table("out.parquet").shape == (0, 9)
+    assert json_lines("score", run, "empty.csv") == []
+
+
+def test_triples_need_no_header(run, tmp_path):
+    (tmp_path / "t.tsv").write_text("007\tled\tp1\n7\thelped\tp2\n")
+    assert [row["head"] for row in json_lines("score", run, "t.tsv")] == ["007", "7"]
+    (tmp_path / "t.tsv").write_text("Author, no. 9\tp1\nnan\tp2\n")
+    assert [row["head"] for row in json_lines("score", run, "t.tsv", "--relation", "led")] == ["a9", "nan"]

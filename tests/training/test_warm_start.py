@@ -76,3 +76,14 @@ def test_a_source_that_cannot_serve_is_refused(tmp_path, library_run):
     ]:
         with pytest.raises(InputError, match=f"train.warm_start: .*{message}"):
             toy_trainer(config, *overrides).train()
+
+
+def test_a_shared_transformer_with_lora_is_copied(tmp_path, toy_config):
+    settings = [f"entities.{type}.encoders.0.lora=2" for type in ("paper", "topic")]
+    old = toy_trainer(toy_config, *settings, "train.epochs=1", f"output={tmp_path / 'old'}")
+    old.train()
+    start = [f"train.warm_start={tmp_path / 'old'}", "train.epochs=0", "train.seed=1"]
+    new = toy_trainer(toy_config, *settings, *start, f"output={tmp_path / 'new'}")
+    new.train()
+    torch.testing.assert_close(new.model.weights(), old.model.weights())
+    torch.testing.assert_close(new.model.embed("topic").vectors, old.model.embed("topic").vectors)

@@ -147,6 +147,8 @@ class LinkModel(nn.Module):
             for number, scorer in enumerate(scorers):
                 with _seeded(seed, pair, number), under(f"pairs.{pair}.decoder", leading=True):
                     scorer.decoder.build(2 * len(self.schema.pairs[pair].relations), self.dim)
+                if scorer.normalize:
+                    scorer.decoder.start_as_identity()
         self.is_built = True
 
     def place(self, world: World, seed: int | None = 0) -> None:

@@ -21,10 +21,10 @@ from kglink.training.wandb_settings import WandbSettings
 
 
 class LearningRates(Settings):
-    """Tables and relation vectors use row-wise Adagrad; networks and transformers use AdamW."""
+    """Tables and relation vectors use Adagrad; networks and transformers use AdamW."""
 
-    tables: NonNegativeFloat = 0.2
-    relations: NonNegativeFloat = 0.1
+    tables: NonNegativeFloat = 0.3
+    relations: NonNegativeFloat = 0.3
     networks: NonNegativeFloat = 1e-3
     transformer: NonNegativeFloat = 5e-5
 

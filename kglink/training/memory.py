@@ -51,7 +51,7 @@ def estimate(model: LinkModel, args: TrainingArguments, processes: int) -> dict[
     pool = max(pools[pair.answer_type(side)] for pair in model.schema.pairs.values() for side in pair.sides)
     pieces = processes * args.accumulation
     return {
-        "tables": 4 * rows * (model.dim + 1) / processes,
+        "tables": 4 * rows * 2 * model.dim / processes,
         "entity vectors": 4 * encoded * model.dim / processes,
         "decoders": TRAINED * _decoder_numbers(model),
         "networks": sum(_network_bytes(encoder, model) for encoder in encoders),

@@ -14,6 +14,7 @@ from kglink.model.sharded import Sharded, load_tensors, save_tensors
 from kglink.training.arguments import TrainingArguments
 
 SCALE_GROWTH_STEPS = 1000
+EPSILON = 1e-8  # Adagrad blows any first gradient up to a full step, unless it is below this, as rounding is.
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class Reduced:
 
 
 class Optimizer:
-    """Row-wise Adagrad for tables and relation vectors, and AdamW for the rest.
+    """Adagrad for tables and relation vectors, and AdamW for the rest.
 
     All dense gradients are views of one buffer, which is reduced once. A weight that a process did not use
     adds zeros, and one that two types share is in it once. The loss, the tables' share of the gradient's
@@ -47,8 +48,10 @@ class Optimizer:
         for name, weight in self.weights.items():
             by_part[parts.get(id(weight), "networks")][name] = weight
         self.relations = by_part.pop("relations")
-        self.relation_squares = {name: w.new_zeros(len(w), 1) for name, w in self.relations.items()}
-        self.table_squares = {key: Sharded.zeros(t.count, (1,), self.world) for key, t in self.tables.items()}
+        self.relation_squares = {name: torch.zeros_like(w) for name, w in self.relations.items()}
+        self.table_squares = {
+            key: Sharded.zeros(t.count, (t.dim,), self.world) for key, t in self.tables.items()
+        }
         groups = [{"params": list(named.values()), "part": part} for part, named in by_part.items() if named]
         self.adam_names = [name for named in by_part.values() for name in named]
         self.adam = (
@@ -138,10 +141,11 @@ class Optimizer:
 
 
 def _adagrad(weights: Tensor, squares: Tensor, slots: Tensor, gradient: Tensor, rate: float) -> None:
-    """Update the rows `slots [k]` by their `gradient [k, dim]`, in place. A row has one accumulator."""
-    sums = squares.index_select(0, slots) + gradient.norm(dim=1, keepdim=True).square() / gradient.shape[1]
+    """Update only the rows `slots [k]`, by their `gradient [k, dim]`."""
+    sums = squares.index_select(0, slots).addcmul_(gradient, gradient)
     squares.index_copy_(0, slots, sums)
-    weights.index_add_(0, slots, gradient.mul_(-rate / (sums.sqrt() + 1e-10)))
+    rows = weights.index_select(0, slots).addcdiv_(gradient, sums.add_(EPSILON**2).sqrt_(), value=-rate)
+    weights.index_copy_(0, slots, rows)
 
 
 def _parts(model: LinkModel) -> dict[int, str]:

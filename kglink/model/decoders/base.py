@@ -24,6 +24,13 @@ class Decoder(Component):
     def build(self, relations: int, dim: int) -> None:
         """Make the weights. `relations` counts the pair's own and then an inverse of each, for heads."""
 
+    def start_as_identity(self) -> None:
+        """Set the weights so that a query is its entity's vector. A scorer that normalises asks for this.
+
+        Its encoders may be pretrained, and should start as they are. Id vectors learn faster from random
+        relations, as the identity makes each entity its own best answer.
+        """
+
     def queries(self, given: Tensor, relations: Tensor) -> Tensor:
         """given [m, dim], relations [m] -> [m, width]."""
         raise NotImplementedError(f"{type(self).__name__} must define queries(given, relations)")

@@ -13,8 +13,12 @@ class ComplEx(Decoder):
     kind = "complex"
 
     def build(self, relations: int, dim: int) -> None:
-        ones = torch.ones(relations, half_of(dim))
-        self.relations = nn.Parameter(torch.cat([ones, torch.zeros_like(ones)], 1))
+        self.relations = nn.Parameter(torch.randn(relations, 2 * half_of(dim)))
+
+    def start_as_identity(self) -> None:
+        real, imaginary = self.relations.data.chunk(2, -1)
+        real.fill_(1)
+        imaginary.zero_()
 
     def queries(self, given: Tensor, relations: Tensor) -> Tensor:
         return multiply(given, self.relations.index_select(0, relations))

@@ -12,7 +12,10 @@ class DistMult(Decoder):
     kind = "distmult"
 
     def build(self, relations: int, dim: int) -> None:
-        self.relations = nn.Parameter(torch.ones(relations, dim))
+        self.relations = nn.Parameter(torch.randn(relations, dim))
+
+    def start_as_identity(self) -> None:
+        nn.init.ones_(self.relations)
 
     def queries(self, given: Tensor, relations: Tensor) -> Tensor:
         return given * self.relations.index_select(0, relations)

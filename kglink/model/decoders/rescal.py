@@ -12,7 +12,10 @@ class Rescal(Decoder):
     kind = "rescal"
 
     def build(self, relations: int, dim: int) -> None:
-        self.relation_matrices = nn.Parameter(torch.eye(dim).repeat(relations, 1, 1))
+        self.relation_matrices = nn.Parameter(torch.randn(relations, dim, dim).div_(dim**0.5))
+
+    def start_as_identity(self) -> None:
+        self.relation_matrices.data[:] = torch.eye(self.relation_matrices.shape[1])
 
     def queries(self, given: Tensor, relations: Tensor) -> Tensor:
         # One product for each relation. A matrix for each query would be [m, dim, dim].

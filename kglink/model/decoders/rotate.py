@@ -15,6 +15,9 @@ class RotatE(Distance):
     def build(self, relations: int, dim: int) -> None:
         self.relations = nn.Parameter(torch.empty(relations, half_of(dim)).uniform_(-torch.pi, torch.pi))
 
+    def start_as_identity(self) -> None:
+        nn.init.zeros_(self.relations)
+
     def queries(self, given: Tensor, relations: Tensor) -> Tensor:
         angles = self.relations.index_select(0, relations)
         return multiply(given, torch.cat([angles.cos(), angles.sin()], -1))

@@ -12,7 +12,7 @@ class TransE(Distance):
     kind = "transe"
 
     def build(self, relations: int, dim: int) -> None:
-        self.relations = nn.Parameter(0.01 * torch.randn(relations, dim))
+        self.relations = nn.Parameter(torch.zeros(relations, dim))
 
     def queries(self, given: Tensor, relations: Tensor) -> Tensor:
         return given + self.relations.index_select(0, relations)

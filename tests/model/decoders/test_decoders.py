@@ -101,3 +101,11 @@ def test_a_distance_of_zero_has_a_finite_gradient(name):
     vectors = torch.ones(2, 6, dtype=torch.float64, requires_grad=True)
     (built(name).score(vectors, vectors).sum() + built(name).score_each(vectors, vectors).sum()).backward()
     assert vectors.grad.isfinite().all()
+
+
+@pytest.mark.parametrize("name", TEXTBOOK)
+def test_a_decoder_can_start_as_the_identity(name):
+    decoder, vectors = TEXTBOOK[name][0](), torch.randn(4, 6)
+    decoder.build(4, 6)
+    decoder.start_as_identity()
+    torch.testing.assert_close(decoder.queries(vectors, torch.arange(4)), vectors)

@@ -107,7 +107,7 @@ def _decoder_numbers(model: LinkModel) -> float:
                 numbers += _numbers_if_built(decoder, relations, model.dim)
         except InputError:  # The real build reports that, with its key.
             pass
-        except RuntimeError:  # More bytes than torch can count.
+        except (RuntimeError, TypeError):  # More bytes than torch can count.
             numbers += 2.0**61
     return numbers
 

@@ -3,6 +3,7 @@ import pytest
 from kglink import InputError, World
 from kglink.model.model import LinkModel
 from kglink.training import memory
+from kglink.training.optimizer import Optimizer
 from tests.toy import toy_trainer
 
 
@@ -42,7 +43,9 @@ def test_the_estimate_counts_the_weights_that_are_then_made(toy_config):
     assert parts["networks"] + parts["decoders"] == memory.TRAINED * sum(
         w.numel() for w in model.parameters()
     )
-    assert parts["tables"] == sum(t.rows.local.nbytes + 4 * t.count for t in model.tables().values())
+    held = [table.rows for table in model.tables().values()]
+    held += Optimizer(model, trainer.args).table_squares.values()
+    assert parts["tables"] == sum(rows.local.nbytes for rows in held)
     assert memory.estimate(model, trainer.args, 4)["tables"] == parts["tables"] / 4
 
 

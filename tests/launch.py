@@ -32,5 +32,5 @@ def launch(args, processes, cwd=None, options=(), check=True, timeout=420, **var
             output, errors = process.communicate(timeout=timeout)
         finally:
             process.terminate()  # The launcher then ends its processes.
-    assert not check or process.returncode == 0, errors[-6000:]
+    assert not check or process.returncode == 0, errors[:6000]
     return subprocess.CompletedProcess(process.args, process.returncode, output, errors)

@@ -1,4 +1,4 @@
-"""The toy model again, as plainly as it can be written: one entity and one query at a time, on one process."""
+"""The toy model again, written plainly: one entity and one query at a time, on one process."""
 
 import numpy as np
 import torch

@@ -82,12 +82,10 @@ pairs:
 dim: 128                        # numbers in a vector
 
 train:
-  epochs: 15
+  epochs: 10
   batch_size: 512               # triples in a step, over all processes together
-  learning_rate: {tables: 0.05} # of the embeddings and n-grams
-  decay: linear
-  n3: 0.03                      # regularisation; raise it if validation gets worse while the loss falls
-  precision: fp32               # bf16 pays off with a transformer or a large graph
+  decay: linear                 # of the learning rates
+  n3: 0.1                       # regularisation; raise it if validation gets worse while the loss falls
   seed: 0
 
 wandb: {mode: offline}          # `online` after `wandb login`; every run also writes report.html

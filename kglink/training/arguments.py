@@ -23,8 +23,8 @@ from kglink.training.wandb_settings import WandbSettings
 class LearningRates(Settings):
     """Tables and relation vectors use Adagrad; networks and transformers use AdamW."""
 
-    tables: NonNegativeFloat = 0.3
-    relations: NonNegativeFloat = 0.3
+    tables: NonNegativeFloat | None = None
+    relations: NonNegativeFloat | None = None
     networks: NonNegativeFloat = 1e-3
     transformer: NonNegativeFloat = 5e-5
 

@@ -5,6 +5,7 @@ import math
 from kglink.batching.negatives import Count
 from kglink.distributed import World
 from kglink.errors import InputError, suggest
+from kglink.model.encoders.embedding import Embedding
 from kglink.model.encoders.ngrams import Ngrams
 from kglink.model.encoders.transformer import Transformer
 from kglink.model.model import LinkModel
@@ -34,16 +35,26 @@ def with_defaults(args: TrainingArguments, model: LinkModel, world: World) -> Tr
     if args.epochs is None:
         wanted = math.ceil((STEPS_FINE_TUNING if fine_tuning else STEPS) * args.batch_size / max(triples, 1))
         args.epochs = 1 if streams else min(max(wanted, 2), 10) if fine_tuning else min(max(wanted, 8), 60)
-    if args.n3 is None:
-        # The fewer triples an entity has, the more its vector must be held back.
-        args.n3 = (
-            0.01
-            if streams
-            else round(min(0.1 * math.sqrt(2 * sum(schema.entities.values()) / triples), 0.1), 3)
-        )
+    n3, rate = _for_tables(model, triples)
+    args.n3 = n3 if args.n3 is None else args.n3
+    rates = {part: rate if given is None else given for part, given in args.learning_rate}
+    args.learning_rate = args.learning_rate.model_copy(update=rates)
     if args.eval_epochs is None:
         args.eval_epochs = 1 if streams or fine_tuning else _epochs_between_validations(args, model)
     return args
+
+
+def _for_tables(model: LinkModel, triples: int) -> tuple[float, float]:
+    """The weight of N3, and Adagrad's learning rate.
+
+    The fewer triples an entity has, the more its vector must be held back, and the further each of its few
+    updates must move it. Large steps would drown what other encoders know of it already.
+    """
+    sparsity = min(2 * sum(model.schema.entities.values()) / triples, 1.0) if triples else 0.1
+    n3, rate = 0.1 * sparsity**0.75, max(0.3 * sparsity**0.5, 0.05)
+    if not all(isinstance(encoder, Embedding) for _, encoder in model.each_encoder()):
+        rate = 0.05
+    return round(n3, 3), round(rate, 2)
 
 
 def _is_fine_tuned(model: LinkModel, type: str) -> bool:

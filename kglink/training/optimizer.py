@@ -89,26 +89,21 @@ class Optimizer:
         self.buffer.zero_()
 
     def _apply(self, reduced: Reduced, factor: float) -> None:
-        rates = self.args.learning_rate
+        rates = {part: factor * rate for part, rate in self.args.learning_rate}
         shrink = min((self.args.clip or math.inf) / (reduced.norm + 1e-12), 1.0) / self.loss_scale
         if shrink != 1:
             for gradient in [self.buffer, *(gradient for _, gradient in reduced.rows.values())]:
                 gradient.mul_(shrink)
         for key, (slots, gradient) in reduced.rows.items():
-            _adagrad(
-                self.tables[key].rows.local,
-                self.table_squares[key].local,
-                slots,
-                gradient,
-                factor * rates.tables,
-            )
+            rows, squares = self.tables[key].rows.local, self.table_squares[key].local
+            _adagrad(rows, squares, slots, gradient, rates["tables"])
         for name, weight in self.relations.items():
             assert weight.grad is not None
             slots = torch.arange(len(weight), device=weight.device)
-            _adagrad(weight, self.relation_squares[name], slots, weight.grad, factor * rates.relations)
+            _adagrad(weight, self.relation_squares[name], slots, weight.grad, rates["relations"])
         if self.adam:
             for group in self.adam.param_groups:
-                group["lr"] = factor * getattr(rates, group["part"])
+                group["lr"] = rates[group["part"]]
             self.adam.step()
 
     def save(self, folder: Path) -> None:

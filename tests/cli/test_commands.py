@@ -1,5 +1,4 @@
 import json
-import os
 import subprocess
 import sys
 
@@ -56,9 +55,9 @@ def test_one_triple_file_trains_with_no_config(run, tmp_path):
     code, output, errors = run("train", "[b]ring.tsv", "--train.epochs=2", "wandb.mode=disabled")
     folder = tmp_path / "runs" / "[b]ring"
     assert code == 0 and "popularity" in output and "triples/s" in errors
-    assert {"config.yaml", "model", "checkpoints", "history.jsonl", "metrics.json", "report.html"} <= set(
-        os.listdir(folder)
-    )
+    assert {"config.yaml", "model", "checkpoints", "history.jsonl", "metrics.json", "report.html"} <= {
+        path.name for path in folder.iterdir()
+    }
     metrics = json.loads((folder / "metrics.json").read_text())
     assert (metrics["train"]["triples"], metrics["train"]["resumed_from"]) == (2 * 162, None)
     assert json.loads(run("evaluate", folder, "--split", "valid", "--json")[1]) == metrics["valid"]

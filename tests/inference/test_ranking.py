@@ -1,4 +1,4 @@
-"""Ranks, top-k and the baseline against sorting every float64 score, on vectors made to tie and nearly tie."""
+"""Ranks, top-k and the baseline against sorting all float64 scores, on vectors that tie and nearly tie."""
 
 from collections import Counter
 

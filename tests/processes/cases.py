@@ -113,7 +113,7 @@ def train(config, output, overrides):
 
 
 def catalogues(world):
-    """For several sizes, some smaller than the number of processes: the vectors, and the rows encoded here."""
+    """For sizes down to fewer than the processes: the vectors, and the rows encoded here."""
     found = {}
     for size in (1, 2, 5, 103):
         encoded = []

@@ -1,0 +1,38 @@
+"""Measure the figures in docs/performance.md. Run nothing else on the machine meanwhile.
+
+python scripts/benchmark.py [NAME ...] [--wn18rr FOLDER]
+"""
+
+import argparse
+import json
+import os
+import tempfile
+from pathlib import Path
+
+from benchmarks import balance, catalogue, latency, memory, neighbourhood
+
+BENCHMARKS = {
+    "catalogue": catalogue.measure,
+    "balance": balance.measure,
+    "neighbourhood": neighbourhood.measure,
+    "triples": memory.measure_triples,
+    "text": memory.measure_text,
+    "latency": latency.measure,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(BENCHMARKS)}; default: all")
+    parser.add_argument("--wn18rr", type=Path, default=Path("data/wn18rr"), help="with entity2text.tsv")
+    options = parser.parse_args()
+    if unknown := set(options.names) - set(BENCHMARKS):
+        parser.error(f"no benchmark is named {unknown.pop()}")
+    for name in options.names or BENCHMARKS:
+        with tempfile.TemporaryDirectory() as folder:
+            os.environ["KGLINK_CACHE"] = str(Path(folder) / "cache")
+            print(json.dumps({name: BENCHMARKS[name](Path(folder), options.wn18rr.absolute())}), flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,84 @@
+"""The docs' code blocks run as they stand, each page's in order, unless `<!-- not run -->` precedes one."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import kglink
+from kglink.config import Config, load_config
+from kglink.example import write_example
+from kglink.yaml_reader import parse_yaml
+from tests.launch import ROOT, SHARED_DATA, environment
+from tests.toy import toy_trainer
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r"(?<!<!-- not run -->\n)^```(sh|python|yaml)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+RECIPES = {"codex-s-types": "codex-s", "wordnet-linking": "wordnet-linking", "wn18rr-new-entities": "wn18rr"}
+
+
+def blocks(page):
+    return BLOCK.findall(page.read_text(encoding="utf-8"))
+
+
+@pytest.fixture(scope="module")
+def example(tmp_path_factory):
+    """A folder as the quick start leaves it, but for a shorter run."""
+    folder = tmp_path_factory.mktemp("docs")
+    config = write_example(folder / "data" / "example")
+    toy_trainer(
+        config, f"output={folder}/runs/example", "train.max_steps=30", "dim=32", "wandb.mode=disabled"
+    ).train()
+    return folder
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)
+def test_code_blocks(page, example, tmp_path, monkeypatch):
+    shutil.copytree(example, tmp_path, dirs_exist_ok=True)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    path, names = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}", {"__name__": "__main__"}
+    for language, code in blocks(page):
+        if language == "sh":
+            result = subprocess.run(
+                ["bash", "-ec", code], env=environment(PATH=path), capture_output=True, text=True
+            )
+            assert result.returncode == 0, f"{code}\n{result.stderr}"
+        elif language == "python":
+            exec(compile(code, page.name, "exec"), names)
+        else:
+            Config.parse({"output": "run"} | parse_yaml(code, page.name))
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target in re.findall(r"\]\((?!https?:)([^)]+)\)", page.read_text(encoding="utf-8")):
+        file, _, anchor = target.partition("#")
+        path = page.parent / file if file else page
+        assert path.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", path.read_text(encoding="utf-8"), re.MULTILINE)
+            assert anchor in [
+                re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings
+            ], target
+
+
+def test_every_public_name_exists_and_is_documented():
+    text = " ".join(page.read_text(encoding="utf-8") for page in PAGES)
+    assert [
+        name for name in kglink.__all__ if not (getattr(kglink, name) and re.search(rf"[`.]{name}\b", text))
+    ] == []
+
+
+@pytest.mark.skipif(not SHARED_DATA.exists(), reason="needs the data sets")
+@pytest.mark.parametrize("recipe", RECIPES)
+def test_a_recipe_reads_its_data_and_makes_its_model(recipe):
+    from kglink.build import build_graph, build_model
+
+    config = load_config(ROOT / "configs" / f"{recipe}.yaml", [f"data_dir={SHARED_DATA / RECIPES[recipe]}"])
+    model = build_model(config, graph := build_graph(config))
+    assert len(graph.triples(next(iter(model.scorers)), "test")) >= 1500

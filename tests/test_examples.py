@@ -1,0 +1,55 @@
+"""Each script in scripts/examples, on two processes."""
+
+import json
+import re
+
+import numpy as np
+from transformers import AutoTokenizer
+
+from kglink.example import write_example
+from tests.launch import ROOT, launch
+from tests.toy import WORDS
+
+
+def run(name, folder, *arguments):
+    """The standard output, and the test MRR in it."""
+    output = launch(
+        [ROOT / "scripts" / "examples" / name, *arguments], 2, cwd=folder, HOME=str(folder)
+    ).stdout
+    (mrr,) = re.findall(r"test MRR (\S+) on 2 processes", output)
+    return output, float(mrr)
+
+
+def test_a_custom_schema(tmp_path):
+    output, mrr = run("custom_schema.py", tmp_path)
+    assert mrr > 0.2 and output.count("'head': '7'") == 3  # Chance is 0.03.
+
+
+def test_a_loop_of_ones_own(tmp_path):
+    assert (
+        run("own_loop.py", tmp_path, write_example(tmp_path / "example").parent)[1] > 0.15
+    )  # Chance is 0.02.
+
+
+def test_answer_positions(tmp_path, transformer_folder):
+    """In this data an answer starts at the one word that the question and its document have in common."""
+    random, tables = np.random.default_rng(0), {"documents": [], "questions": [], "answers": []}
+    for document in range(150):
+        words = random.choice(WORDS, random.integers(6, 12), replace=False).tolist()
+        tables["documents"].append({"id": f"d{document}", "text": " ".join(words)})
+        for word in words[: 1 + document % 6]:
+            tables["questions"].append({"id": (question := f"d{document}-{word}"), "text": word})
+            tables["answers"].append(
+                {"document": f"d{document}", "question": question, "answer_start": 6 * words.index(word)}
+            )
+    for name, rows in tables.items():
+        (tmp_path / f"{name}.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    assert len(AutoTokenizer.from_pretrained(transformer_folder).tokenize(" ".join(WORDS))) == len(WORDS)
+
+    output, _ = run(
+        "answer_positions.py", tmp_path, ".", "--model", transformer_folder, "--max-tokens", 32, "--epochs", 3
+    )
+    assert (
+        float(re.findall(r"exact start (\S+)", output)[0]) > 0.5
+    )  # Always guessing the first word gives 0.3.
+    assert re.search(r"^d\d+, from character \d+: ", output, re.MULTILINE)

@@ -14,7 +14,9 @@ from kglink.model.sharded import Sharded, load_tensors, save_tensors
 from kglink.training.arguments import TrainingArguments
 
 SCALE_GROWTH_STEPS = 1000
-EPSILON = 1e-8  # Adagrad blows any first gradient up to a full step, unless it is below this, as rounding is.
+# Adagrad blows any first gradient up to a full step, even one that is only rounding. So a number's sum of
+# squares counts as at least this share of its row's mean, which keeps rounding out of the weights.
+FLOOR, EPSILON = 1e-2, 1e-8
 
 
 @dataclass(frozen=True)
@@ -139,8 +141,8 @@ def _adagrad(weights: Tensor, squares: Tensor, slots: Tensor, gradient: Tensor, 
     """Update only the rows `slots [k]`, by their `gradient [k, dim]`."""
     sums = squares.index_select(0, slots).addcmul_(gradient, gradient)
     squares.index_copy_(0, slots, sums)
-    rows = weights.index_select(0, slots).addcdiv_(gradient, sums.add_(EPSILON**2).sqrt_(), value=-rate)
-    weights.index_copy_(0, slots, rows)
+    sums.add_(FLOOR * sums.mean(1, keepdim=True) + EPSILON**2).sqrt_()
+    weights.index_copy_(0, slots, weights.index_select(0, slots).addcdiv_(gradient, sums, value=-rate))
 
 
 def _parts(model: LinkModel) -> dict[int, str]:

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import torch
 
 from kglink.console import warn
 from kglink.data.graph import Graph
@@ -60,6 +61,8 @@ def _calibrate(model: LinkPredictor, catalogue: Catalogue, evaluations: Mapping[
         calibration = Calibration.fit(catalogue)
         measured = {split: calibration.metrics(catalogue, split) for split in evaluations}
     except Exception as error:
+        if model.world.size > 1 and isinstance(error, OSError | MemoryError | torch.OutOfMemoryError):
+            raise  # The other processes may not have this error, and are waiting in a collective.
         warn(f"calibration failed, so the model gives scores but no probabilities: {error!r}")
         return
     model.records[RECORD] = calibration.fitted

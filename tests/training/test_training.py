@@ -11,7 +11,7 @@ import torch
 import kglink
 from kglink.model.sharded import load_tensors
 from kglink.training.encoding import EncoderPass
-from kglink.training.optimizer import Optimizer
+from kglink.training.optimizer import FLOOR, Optimizer
 from tests.toy import WORDS, tiny_transformer, toy_trainer, write_toy
 
 
@@ -194,10 +194,12 @@ def test_clipping_counts_table_rows_and_updates_only_those(toy_config):
     assert reduced.norm == pytest.approx(math.sqrt(0.25 * (len(optimizer.buffer) - 3) + 3 * 32 * 9))
     optimizer.update(reduced, 1, 1.0)
     touched = np.isin(np.arange(table.count), [1, 4])
+    step = 0.25 / math.sqrt(1 + FLOOR)
     torch.testing.assert_close(
-        before - table.rows.local, 0.25 * torch.tensor(touched)[:, None].expand(-1, 16)
+        before - table.rows.local, step * torch.tensor(touched)[:, None].expand(-1, 16)
     )
-    assert optimizer.table_squares[key].local[4].item() == pytest.approx((3 * 2 / reduced.norm) ** 2)
+    squares = optimizer.table_squares[key].local[4].tolist()
+    assert squares == pytest.approx([(3 * 2 / reduced.norm) ** 2] * 16)
 
 
 def test_an_overflow_of_scaled_gradients_skips_the_step_and_halves_the_scale(toy_config):

@@ -1,14 +1,19 @@
 """What one process gets for one step."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, fields, is_dataclass, replace
+from multiprocessing.reduction import ForkingPickler
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from kglink.batching.sampler import Cursor
 from kglink.schema import Side
+
+LARGEST_COPIED = 1 << 20  # Bytes of a tensor that a worker sends through its pipe.
 
 
 @dataclass(frozen=True)
@@ -60,7 +65,7 @@ class Batch:
         return _apply(self, Tensor.pin_memory)
 
 
-def _apply(value: Any, function: Callable[[Tensor], Tensor]) -> Any:
+def _apply(value: Any, function: Callable[[Tensor], Any]) -> Any:
     if isinstance(value, Tensor):
         return function(value)
     if isinstance(value, dict):
@@ -68,3 +73,31 @@ def _apply(value: Any, function: Callable[[Tensor], Tensor]) -> Any:
     if is_dataclass(value) and not isinstance(value, type):
         return replace(value, **{f.name: _apply(getattr(value, f.name), function) for f in fields(value)})
     return value
+
+
+@dataclass(frozen=True)
+class _Copied:
+    """Unpickles as a tensor."""
+
+    array: np.ndarray
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return torch.from_numpy, (self.array,)
+
+
+def _sent_by_worker(batch: Batch) -> tuple[Any, ...]:
+    """Torch would give each tensor shared memory and a file descriptor of its own.
+
+    A graph of many pairs has hundreds in a batch. That is slow, and past the limit on open files it hangs.
+    """
+
+    def copied(tensor: Tensor) -> Tensor | _Copied:
+        with suppress(TypeError, RuntimeError):  # Numpy cannot hold every tensor.
+            if tensor.nbytes <= LARGEST_COPIED:
+                return _Copied(tensor.numpy())
+        return tensor
+
+    return Batch, tuple(_apply(getattr(batch, field.name), copied) for field in fields(batch))
+
+
+ForkingPickler.register(Batch, _sent_by_worker)

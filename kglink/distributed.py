@@ -30,6 +30,8 @@ class World:
         self.device = torch.device(accelerator.device if accelerator else device)
         if self.device.type == "cpu":
             self.device = torch.device("cpu")  # Accelerate's "cpu:0" is refused by safetensors.
+        elif self.device == torch.device("cuda"):  # It would not compare equal to the same GPU by number.
+            self.device = torch.device("cuda", torch.cuda.current_device())
         self.stop_requested = False
         self.seconds_waited = 0.0
 

@@ -1,6 +1,7 @@
 """The training loop. Every process runs all of it."""
 
 import math
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -47,6 +48,8 @@ class Loop:
             collate_fn=Collate(model.graph, self.gradients.inputs()),  # type: ignore[arg-type]
             num_workers=args.workers or 0,
             worker_init_fn=ignore_signals,
+            # Forked workers share the mapped files. Python 3.14's default would pickle a copy for each.
+            multiprocessing_context="fork" if args.workers and sys.platform == "linux" else None,
             pin_memory=model.world.device.type == "cuda",
         )
 

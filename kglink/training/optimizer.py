@@ -131,8 +131,9 @@ class Optimizer:
         if self.adam:
             state = {number: states[name] for number, name in enumerate(self.adam_names) if name in states}
             self.adam.load_state_dict(self.adam.state_dict() | {"state": state})
-        if self.args.precision == "fp16":
-            self.loss_scale = float(states[""]["loss_scale"])
+        # A run in another precision has saved a scale of 1, at which fp16 would lose the small gradients.
+        if self.args.precision == "fp16" and (scale := float(states[""]["loss_scale"])) != 1:
+            self.loss_scale = scale
         for number, table_squares in enumerate(self.table_squares.values()):
             table_squares.load(folder, str(number))
 

@@ -36,6 +36,7 @@ class Miner:
     def mine(self) -> None:
         """Collective."""
         depth, checkpoints = max(self.settings.depth or 0, self.hard), self.state.checkpoints
+        self.state.align_buffers()
         with self.state.model.eval().catalogue() as catalogue:
             write = partial(write_lists, catalogue, depth=depth, skip=self.settings.skip)
             name = checkpoints.publish("mined", self.progress.step, write)

@@ -36,6 +36,8 @@ def fit_model(model: LinkPredictor, graph: Graph, args: TrainingArguments, world
         if isinstance(encoder, Embedding) and encoder.fitted["count"] != len(graph.entities[type]):
             raise InputError(f"entities were added to {type!r} after training; see train.warm_start")
     args = with_defaults(args, model, world)
+    if "fp16" in world.gather_objects(args.precision):
+        args.precision = "fp16"  # GPUs may differ, and gradients that are summed must have one loss scale.
     model.precision = "fp32" if args.precision == "auto" else args.precision
     check_fits(estimate(model, args, world.size), world)
     return args

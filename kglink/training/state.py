@@ -4,6 +4,8 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from torch import nn
+
 from kglink.distributed import World
 from kglink.errors import InputError
 from kglink.files import sync
@@ -69,7 +71,17 @@ class State:
             self.checkpoints.save(self.progress, self.identity, write)
             self._saved = asdict(self.progress)
 
+    def align_buffers(self) -> None:
+        """Before the model is evaluated: take the main process's buffers, which are the ones that are saved.
+
+        Running statistics, as of batch normalisation, follow each process's own shares.
+        """
+        for tensor in self.model.weights().values():
+            if not isinstance(tensor, nn.Parameter):
+                self.model.world.copy_from_main(tensor)
+
     def load_best(self) -> None:
+        self.align_buffers()
         if self.progress.best and self.progress.best_step != self.progress.step:
             load_weights(self.model.train(), self.checkpoints.folder / self.progress.best, frozen=False)
         self.model.eval()

@@ -44,6 +44,7 @@ class Trainer:
         self.args = fit_model(model, graph, args or TrainingArguments(), self.world)
         self._config, self._run = config, RunFolder(self.args.output, self.world)
         self._asked_to_stop = False
+        self._any_callbacks = self.world.any(bool(callbacks))  # Some processes may have none.
 
     @property
     def step(self) -> int:
@@ -109,7 +110,7 @@ class Trainer:
     def _call(self, hook: str, *arguments: Any) -> None:
         for callback in self.callbacks:
             getattr(callback, hook)(self, *arguments)
-        if self.callbacks and self.world.any(self._asked_to_stop):
+        if self._any_callbacks and self.world.any(self._asked_to_stop):
             self._state.progress.stopped_early = True
 
     def _facts(self) -> dict[str, Any]:

@@ -49,6 +49,7 @@ class Validation:
     def run(self) -> dict[str, Any]:
         """Evaluate, keep the weights if they are the best so far, and stop early if patience is up."""
         progress, checkpoints = self.state.progress, self.state.checkpoints
+        self.state.align_buffers()
         with self.model.eval().catalogue() as catalogue:
             metrics = evaluate(catalogue, "valid", sample=self.args.eval_sample, metrics=self.metrics).metrics
         value = look_up(metrics, self.args.monitor)

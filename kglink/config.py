@@ -119,6 +119,7 @@ def load_config(source: str | os.PathLike[str], overrides: Sequence[str] = ()) -
     for override in overrides:
         _override(values, override)
     try:
+        _refuse_misplaced(values)
         config = Config.parse(values)
     except InputError as error:
         overridden = any(
@@ -127,6 +128,23 @@ def load_config(source: str | os.PathLike[str], overrides: Sequence[str] = ()) -
         raise InputError(f"{source}: {error}" if is_yaml and not overridden else str(error)) from None
     config.data_dir = str(Path(config.data_dir).absolute())
     return config
+
+
+def _refuse_misplaced(values: dict[str, Any]) -> None:
+    """A real key at the wrong level is told its place, which no nearest spelling would find."""
+    homes = dict.fromkeys(PairConfig.model_fields, f"pairs.{_only_name(values.get('pairs'))}")
+    homes["encoders"] = f"entities.{_only_name(values.get('entities'))}"
+    homes |= dict.fromkeys(TrainSettings.model_fields, "train")
+    for key in values:
+        if key in homes and key not in Config.model_fields:
+            raise InputError(f"{key}: unknown key. Did you mean '{homes[key]}.{key}'?")
+    for key in train if isinstance(train := values.get("train"), dict) else ():
+        if key in Config.model_fields and key not in TrainSettings.model_fields:
+            raise InputError(f"train.{key}: unknown key. Did you mean {key!r}, at the top level?")
+
+
+def _only_name(section: Any) -> str:
+    return next(iter(section)) if isinstance(section, dict) and len(section) == 1 else "NAME"
 
 
 def _override(values: dict[str, Any], override: str) -> None:

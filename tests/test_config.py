@@ -45,6 +45,10 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{', '.join([f'*a{n}']
     [
         (PAIRS + "train: {epocs: 3}", [], r"graph.yaml: train.epocs: unknown key. Did you mean 'epochs'"),
         (PAIRS, ["trian.epochs=3"], r"trian: unknown key. Did you mean 'train'"),
+        (PAIRS, ["--epochs=3"], r"^epochs: unknown key. Did you mean 'train.epochs'"),
+        (PAIRS + "decoder: rotate", [], r"graph.yaml: decoder: .* Did you mean 'pairs.p.decoder'"),
+        (PAIRS, ["encoders=ngrams"], r"Did you mean 'entities.NAME.encoders'"),
+        (PAIRS, ["train.dim=8"], r"^train.dim: unknown key. Did you mean 'dim', at the top level"),
         (PAIRS, ["train.batch_size=0"], r"^train.batch_size: .*greater than 0"),
         (PAIRS, ["train.negatives.uniform=many"], r"^train.negatives.uniform: "),
         (PAIRS, ["train.epochs"], r"train.epochs: expected an override"),

@@ -30,9 +30,23 @@ class Spec(Settings):
         return {"kind": value} if isinstance(value, str) else value
 
 
-Specs = Annotated[
-    list[Spec], BeforeValidator(lambda value: [value] if isinstance(value, str | dict) else value)
-]
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, str | dict) else value
+
+
+def _with_column_lists(encoders: Any) -> Any:
+    """`columns: title` stands for `columns: [title]`, as it does in a pair."""
+
+    def listed(spec: Any) -> Any:
+        is_one = isinstance(spec, dict) and isinstance(spec.get("columns"), str | int)
+        return spec | {"columns": [str(spec["columns"])]} if is_one else spec
+
+    encoders = _listed(encoders)
+    return list(map(listed, encoders)) if isinstance(encoders, list) else encoders
+
+
+Specs = Annotated[list[Spec], BeforeValidator(_listed)]
+EncoderSpecs = Annotated[list[Spec], BeforeValidator(_with_column_lists)]
 
 
 class ScorerConfig(Settings):
@@ -66,11 +80,11 @@ class Scoring(Settings):
 
 
 class EntityConfig(EntitySource):
-    encoders: Specs = Field(default_factory=list)
+    encoders: EncoderSpecs = Field(default_factory=list)
 
 
 class NodesConfig(NodesSource):
-    encoders: Specs = Field(default_factory=list)
+    encoders: EncoderSpecs = Field(default_factory=list)
 
 
 class PairConfig(PairSource, Scoring):

@@ -32,6 +32,12 @@ def test_overrides(tmp_path):
     assert config.pairs["p"].decoder.model_dump() == {"kind": "transe", "norm": 1}
 
 
+def test_one_column_of_an_encoder_needs_no_list(tmp_path):
+    text = PAIRS + "entities:\n  a: {encoders: {kind: ngrams, columns: title}}\n  b: {encoders: [features]}"
+    config = load(tmp_path, text, "entities.b.encoders.0.columns=2024")
+    assert [entity.encoders[0].columns for entity in config.entities.values()] == [["title"], ["2024"]]
+
+
 def test_text_that_yaml_would_retype_stays_text(tmp_path):
     config = load(tmp_path, PAIRS + "entities:\n  no: {where: {2024: [007, no, 1:30, 2024-01-01, 0x1F]}}")
     assert config.entities["no"].where == {"2024": ["007", "no", "1:30", "2024-01-01", "0x1F"]}

@@ -55,6 +55,8 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{', '.join([f'*a{n}']
         (PAIRS + "decoder: rotate", [], r"graph.yaml: decoder: .* Did you mean 'pairs.p.decoder'"),
         (PAIRS, ["encoders=ngrams"], r"Did you mean 'entities.NAME.encoders'"),
         (PAIRS, ["train.dim=8"], r"^train.dim: unknown key. Did you mean 'dim', at the top level"),
+        (PAIRS, ["pairs.p.split=0.1"], r"^pairs.p.split: expected sizes such as {valid: 0.05, test: 0.05}"),
+        (PAIRS, ["pairs.p.split=[0.8, 0.1, 0.1]"], r"^pairs.p.split: expected sizes such as"),
         (PAIRS, ["train.batch_size=0"], r"^train.batch_size: .*greater than 0"),
         (PAIRS, ["train.negatives.uniform=many"], r"^train.negatives.uniform: "),
         (PAIRS, ["train.epochs"], r"train.epochs: expected an override"),

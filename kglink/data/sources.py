@@ -122,6 +122,15 @@ class TripleSource(Settings):
     def _name_extras(cls, value: Any) -> Any:
         return value if isinstance(value, Mapping) else {str(name): name for name in _strings(value)}
 
+    @field_validator("split", mode="before")
+    @classmethod
+    def _check_split_form(cls, value: Any) -> Any:
+        if not isinstance(value, Mapping | SplitSettings | None) and value != "none":
+            raise ValueError(
+                f"expected sizes such as {{valid: 0.05, test: 0.05}}, or none (got {value!r:.80})"
+            )
+        return value
+
     @field_validator("false_triples", mode="before")
     @classmethod
     def _default_to_training(cls, value: Any) -> Any:

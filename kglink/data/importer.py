@@ -10,6 +10,7 @@ from kglink.data.findings import Findings
 from kglink.data.joins import join
 from kglink.data.layout import Manifest, PairFiles, TypeFiles, write_array
 from kglink.data.links import read_links
+from kglink.data.lookalikes import count_lookalikes
 from kglink.data.pair_builder import PairBuilder, SortedPair
 from kglink.data.recipe import Recipe
 from kglink.data.sources import EdgesSource, EntitySource, PairSource
@@ -70,6 +71,9 @@ class _Importer:
             if not len(builder.vocabulary) and not self.findings.errors:
                 others = [other for other in self.types if other != name]
                 raise InputError(f"entities.{name}: has no file and is in no triple. {suggest(name, others)}")
+            count_lookalikes(builder.vocabulary.added(), f"entities.{name}: ids", self.findings)
+        for pair in self.pairs.values():
+            count_lookalikes(pair.relation_names, f"{pair.key}: relations", self.findings)
         split_pairs(pairs, sizes)
         types = {}
         for number, (name, builder) in enumerate(self.types.items()):

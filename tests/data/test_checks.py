@@ -57,3 +57,15 @@ def test_a_lenient_import_reports_what_a_strict_one_refuses(graph_of):
     }
     with pytest.raises(InputError, match=r"(?s)stands twice.*missing from the table"):
         graph_of(entities, train=triples)
+
+
+def test_names_that_look_alike_are_kept_apart_with_a_warning(graph_of):
+    triples = [("Caf\u00e9", "treats", "b"), ("Cafe\u0301", "Treats", "c"), ("Cafe", "cures", "\uff42")]
+    report = graph_of(train=triples).report()
+    assert (report["entities"]["entity"], report["pairs"]["links"]["relations"]) == (6, 3)
+    differ = "that differ only in letter case or Unicode form"
+    assert report["warnings"] == [
+        rf"entities.entity: ids {differ}: 2 ('Cafe\u0301' and 'Caf\xe9'; 'b' and '\uff42'). "
+        "They are kept apart.",
+        f"pairs.links: relations {differ}: 1 ('Treats' and 'treats'). They are kept apart.",
+    ]

@@ -20,6 +20,18 @@ SCALARS = {
 }
 TAGS = {f"tag:yaml.org,2002:{name}" for name in (*SCALARS, "str", "seq", "map")}
 
+# By the words of PyYAML's message; the first that occur decide.
+ADVICE = {
+    r"character '\t'": "Use spaces, not tabs.",
+    "cannot start any token": "Put text that begins with it in quotes.",
+    "scanning an alias": "Put text that begins with * in quotes.",
+    "escape": "Put text with backslashes, such as a Windows path, in single quotes.",
+    "mapping values are not allowed": (
+        "Check the indentation, and that a plain space follows the colon of each key here and above. "
+        "Put text that has a colon in quotes."
+    ),
+}
+
 
 class _Loader(yaml.SafeLoader):
     yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {  # type: ignore[misc]
@@ -56,11 +68,17 @@ def parse_yaml(text: str | bytes, where: str) -> Any:
         return loader.construct_document(root)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise InputError(f"{where}{line}: {error.problem}") from None
+        raise InputError(f"{where}{line}: {error.problem}{_advice(error)}") from None
     except (yaml.YAMLError, ValueError, KeyError, IndexError, OverflowError) as error:
         raise InputError(
             f"{where}: is no valid YAML in UTF-8 ({' '.join(str(error).split())[:200]})"
         ) from None
+
+
+def _advice(error: yaml.MarkedYAMLError) -> str:
+    """PyYAML says what its scanner met. This says what to type instead."""
+    problem = f"{error.context} {error.problem}"
+    return next((f". {advice}" for words, advice in ADVICE.items() if words in problem), "")
 
 
 def _check(root: yaml.Node) -> None:

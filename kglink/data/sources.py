@@ -108,7 +108,7 @@ class TripleSource(Settings):
     test: TableSource = None
     columns: Columns | None = None
     where: Where = Field(default_factory=dict)
-    separator: Annotated[str, Field(min_length=1)] | Separators | None = None
+    separator: str | Separators | None = None
     extras: dict[str, str] = Field(default_factory=dict)
     false_triples: FalseTriples = Field(default_factory=FalseTriples)
     format: TableFormat | None = None
@@ -121,6 +121,13 @@ class TripleSource(Settings):
     @classmethod
     def _name_extras(cls, value: Any) -> Any:
         return value if isinstance(value, Mapping) else {str(name): name for name in _strings(value)}
+
+    @field_validator("separator", mode="before")
+    @classmethod
+    def _check_separator(cls, value: Any) -> Any:
+        if value == "":
+            raise ValueError('is empty. YAML reads a bare | as empty text, so write "|" in quotes')
+        return value
 
     @field_validator("split", mode="before")
     @classmethod

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from kglink.data.entities import Entities
-from kglink.data.findings import Findings
+from kglink.data.findings import MAX_EXAMPLES, Findings
 from kglink.data.ragged import ranges
 from kglink.data.sources import Join
 from kglink.data.spool import CHUNK_ROWS
@@ -28,6 +28,11 @@ def join(
     order = np.argsort(tail_codes, kind="stable")
     firsts, stops = (np.searchsorted(tail_codes[order], head_codes, side) for side in ("left", "right"))
     counts = stops - firsts
+    if not counts.any():
+        raise InputError(
+            f"{key}.join: no cell of {columns.head!r} ({_first(head_keys)}) "
+            f"equals one of {columns.tail!r} ({_first(tail_keys)})"
+        )
 
     # A common key multiplies the rows, so chunks are cut by the number of matches.
     cuts = np.flatnonzero(np.diff(np.cumsum(counts) // CHUNK_ROWS)) + 1
@@ -47,3 +52,8 @@ def _keys(builder: TypeBuilder, column: str, key: str, findings: Findings) -> pa
         f"{key}: blank cells in column {column!r}", keys.null_count, advice="A blank cell is no link."
     )
     return keys
+
+
+def _first(keys: pa.Array) -> str:
+    found = keys.drop_null()[:MAX_EXAMPLES].to_pylist()
+    return "such as " + ", ".join(repr(key[:80]) for key in found) if found else "all blank"

@@ -50,7 +50,8 @@ class PairBuilder:
     def finish(self, numbers: Mapping[str, np.ndarray], findings: Findings) -> "SortedPair":
         """Renumber by each type's final `numbers`, sort, and drop repeats."""
         if not self.source.streaming and not any(map(len, self._true.values())):
-            raise InputError("\n".join(findings.errors) or f"{self.key}: there are no triples")
+            skipped = [warning for warning in findings.warnings if warning.startswith(f"{self.key}: ")]
+            raise InputError("\n".join(findings.errors or [f"{self.key}: there are no triples", *skipped]))
         heads, tails = numbers[self.head.name], numbers[self.tail.name]
         relations = self.relations.vocabulary.final_numbers()
         if len(heads) * len(relations) * len(tails) >= 2**63:

@@ -136,7 +136,16 @@ def test_a_held_out_file_needs_no_weight(graph_of):
         ({}, {"head": None}, "pairs.links: `head` and `tail` must name"),
         ({}, {"train": None}, "pairs.links: give `file`, `train` or `join`"),
         ({}, {"train": "absent.csv"}, "absent.csv"),
-        ({}, {"train": pa.table({"head": [""], "tail": ["a"]})}, "pairs.links: there are no triples"),
+        (
+            {},
+            {"train": pa.table({"head": [""], "tail": ["a"]})},
+            "pairs.links: there are no triples\npairs.links: blank cells in column 'head': 1",
+        ),
+        (
+            {"file": "few.csv"},
+            {"train": None, "join": {"head": "id", "tail": "name"}},
+            r"links.join: no cell of 'id' \(such as 'a', 'b'\) equals one of 'name' \(such as 'A', 'B'\)",
+        ),
         ({}, {"file": "links.csv"}, "not both"),
         ({}, {"symetric": True}, "pairs.links.symetric: unknown key. Did you mean 'symmetric'"),
         ({}, {"symmetric": ["like"]}, "pairs.links.symmetric: no relation 'like'. Did you mean 'likes'"),

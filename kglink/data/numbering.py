@@ -22,9 +22,13 @@ class Slot:
     remedy: str
 
     @classmethod
-    def of_type(cls, name: str, vocabulary: Vocabulary, missing: str) -> Self:
+    def of_type(cls, name: str, vocabulary: Vocabulary, missing: str, id_column: str) -> Self:
         problem = f"ids that are missing from the table of {name!r}"
-        return cls(vocabulary, missing, problem, f"Set entities.{name}.missing to add or skip.")
+        remedy = (
+            f"Set entities.{name}.missing to add or skip, or entities.{name}.id if the ids are not those "
+            f"of the column {id_column!r}, such as {next(iter(vocabulary), '')[:80]!r}."
+        )
+        return cls(vocabulary, missing, problem, remedy)
 
     @classmethod
     def of_relations(cls, key: str, relations: list[str] | None) -> Self:

@@ -28,7 +28,9 @@ class PairBuilder:
         self.ends = {"head": head.vocabulary, "tail": tail.vocabulary}
         listed = source.relations or ([name] if source.streaming else None)
         self.relations = Slot.of_relations(self.key, listed)
-        heads, tails = (Slot.of_type(end.name, end.vocabulary, end.missing) for end in (head, tail))
+        heads, tails = (
+            Slot.of_type(end.name, end.vocabulary, end.missing, end.id_column) for end in (head, tail)
+        )
         self._number = Numbering(name, {"head": heads, "relation": self.relations, "tail": tails})
         self._true = {split: Spool(scratch, 3 + len(source.extras)) for split in SPLITS}
         self._false = {split: Spool(scratch, 3) for split in SPLITS}

@@ -78,7 +78,7 @@ class Stream:
         slots = {}
         for type, end in self.ends.items():
             ids = Vocabulary(read_table(end.table)[end.id_column].to_pylist())
-            slots[type] = Slot.of_type(type, ids, end.missing)
+            slots[type] = Slot.of_type(type, ids, end.missing, end.id_column)
         pair = self.pair
         relation = Slot.of_relations(f"pairs.{pair.name}", list(pair.relations))
         return Numbering(

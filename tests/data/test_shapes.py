@@ -161,6 +161,7 @@ def test_a_held_out_file_needs_no_weight(graph_of):
         ({}, {"train": None, "join": {"head": "k", "tail": "k"}}, "entities.entity has no `file`"),
         ({"name": "title"}, {}, "entities.entity.name: needs a `file`"),
         ({"file": "few.csv", "id": "id"}, {}, r"links.csv, line 3: 'c'\). Set entities.entity.missing"),
+        ({"file": "few.csv", "id": "name"}, {}, "entities.entity.id if .* the column 'name', such as 'A'"),
         ({"file": "few.csv", "id": "key"}, {}, "few.csv: no column 'key'"),
         ({"file": "twice.csv"}, {}, r"twice.csv, line 5: 'a'\). Set entities.entity.duplicates"),
     ],

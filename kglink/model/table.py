@@ -34,6 +34,8 @@ class Table:
     def take_gradient(self) -> tuple[Tensor, Tensor]:
         """This process's touched slots [k], each once, and their summed gradients [k, dim]."""
         received, self._received = self._received, []
+        if not received:  # No scorer uses this table, on any process.
+            return self.rows.local.new_zeros(0, dtype=torch.int64), self.rows.local.new_zeros(0, self.dim)
         if len(received) == 1 and self.rows.world.size == 1:
             return received[0]
         slots, gradients = (torch.cat(parts) for parts in zip(*received, strict=True))

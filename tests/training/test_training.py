@@ -135,6 +135,13 @@ def test_a_failure_of_evaluation_shows_before_the_first_step(clusters, tmp_path)
     assert history(tmp_path) == []
 
 
+@pytest.mark.parametrize(
+    "override", ["pairs.about.scorers=[{encoders: [text]}]", "entities.unlinked={file: topics.csv}"]
+)
+def test_a_table_that_no_scorer_uses_is_left_alone(runs, tmp_path, override):
+    assert runs.trainer(tmp_path, "train.max_steps=2", "train.clip=1", override).train()["test"]["mrr"]
+
+
 def saved_weights(run):
     files = [run / "model" / "model.safetensors", *(run / "model" / "tables").iterdir()]
     return {name: tensor for path in files for name, tensor in load_tensors(path).items()}

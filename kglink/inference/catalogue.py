@@ -32,11 +32,15 @@ class Catalogue:
     """
 
     def __init__(self, graph: Graph, vectors: Mapping[str, Sharded], decoders: Mapping[str, Decoder]) -> None:
+        for type, entities in graph.entities.items():
+            if type in vectors and (count := vectors[type].total) != len(entities):
+                raise InputError(f"there are {count} vectors for the {len(entities)} entities of {type!r}")
         scorers = {}
         for name, pair in graph.schema.pairs.items():
             if name not in decoders or pair.head not in vectors or pair.tail not in vectors:
                 raise InputError(f"the pair {name!r} needs a decoder, and the vectors of both of its types")
-            scorer = Scorer(decoders[name], normalize=False)
+            # A copy, as the caller's may be in training mode, and may go on training.
+            scorer = Scorer(copy.deepcopy(decoders[name]), normalize=False).eval()
             scorer.bind(pair)
             scorer.views = {type: (type, ()) for type in (pair.head, pair.tail)}
             scorers[name] = [scorer.to(vectors[pair.head].world.device)]

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from kglink.errors import InputError, KglinkError
+from kglink.data.graph import Graph
+from kglink.errors import InputError, KglinkError, suggest
 from kglink.hashing import seed_of
 from kglink.inference.catalogue import Catalogue, ModelCatalogue
-from kglink.inference.metrics import Metric, Ranked, summarise
+from kglink.inference.metrics import BUILT_IN, Metric, Ranked, summarise
 from kglink.inference.outputs import triple_outputs
 from kglink.inference.popularity import Popularity
 from kglink.inference.ranking import rank_answers
@@ -42,6 +43,7 @@ def evaluate(
     type to some entity numbers, and leaves out the queries whose answer is not among them.
     """
     graph, results = catalogue.graph, []
+    _check_arguments(graph, sample, candidates or {}, metrics)
     pairs = graph.schema.pairs.values()
     total = sum(len(graph.triples(pair.name, split)) * len(pair.sides) for pair in pairs)
     if not total:
@@ -67,6 +69,24 @@ def evaluate(
     if candidates:
         summary["outside_candidates"] = drawn - summary["queries"]
     return Evaluation(summary, results)
+
+
+def _check_arguments(
+    graph: Graph, sample: int | None, candidates: Mapping[str, np.ndarray], metrics: Sequence[Metric]
+) -> None:
+    if sample is not None and (not isinstance(sample, int | np.integer) or sample < 1):
+        raise InputError(f"sample: must be a whole number from 1 up (got {sample!r})")
+    for type, numbers in candidates.items():
+        if type not in graph.entities:
+            raise InputError(f"candidates: no entity type {type!r}. {suggest(type, graph.entities)}")
+        numbers, count = np.asarray(numbers), len(graph.entities[type])
+        if numbers.dtype.kind not in "iu" or ((numbers < 0) | (numbers >= count)).any():
+            raise InputError(f"candidates: those of {type!r} must be entity numbers from 0 to {count - 1}")
+    taken = {*BUILT_IN, "queries"}
+    for metric in metrics:
+        if metric.key in taken:
+            raise InputError(f"metrics: the name {metric.key!r} is taken; give the metric another `name`")
+        taken.add(metric.key)
 
 
 def _sample(triples: np.ndarray, fraction: float) -> np.ndarray:
@@ -101,6 +121,11 @@ def _rank(
     ranks, baseline = world.gather_results(torch.cat(numbers), torch.cat(values), len(triples)).cpu().T
     for metric in metrics:
         if (found := metric.of_ranks(ranks)) is not None:
+            if found.shape != ranks.shape:
+                raise InputError(
+                    f"{type(metric).__name__}.of_ranks: must give a value for each of the {len(ranks)} "
+                    f"ranks (got the shape {list(found.shape)})"
+                )
             custom[metric.key] = found.double().numpy()
     seen = catalogue.seen(pair.head, triples[:, 0]) & catalogue.seen(pair.tail, triples[:, 2])
     return Ranked(pair, side, triples, ranks.numpy(), baseline.numpy(), seen, custom)

@@ -155,3 +155,26 @@ def test_groups_a_sample_and_a_custom_metric(graph):
     assert whole.metrics["by_side"]["head"]["mrr"] == pytest.approx(np.mean(1 / ranks[40:]))
     sample = kglink.evaluate(catalogue, sample=20).metrics
     assert (sample["queries"], sample["sampled_from"]) == (20, 80) and "sampled_from" not in whole.metrics
+
+
+class Named(kglink.Metric):
+    def __init__(self, name, of_ranks=lambda ranks: ranks <= 5):
+        self.name, self.of_ranks = name, of_ranks
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"sample": 0}, "sample: must be"),
+        ({"sample": -5}, "sample: must be"),
+        ({"sample": 0.5}, "sample: must be"),
+        ({"candidates": {"f": np.arange(9)}}, "no entity type 'f'"),
+        ({"candidates": {"e": np.arange(-1, ENTITIES)}}, "numbers from 0 to 299"),
+        ({"metrics": [Named("mrr")]}, "'mrr' is taken"),
+        ({"metrics": [Named("mine"), Named("mine")]}, "'mine' is taken"),
+        ({"metrics": [Named("mine", torch.mean)]}, "a value for each"),
+    ],
+)
+def test_a_bad_argument_of_evaluate_is_explained(graph, arguments, message):
+    with pytest.raises(kglink.InputError, match=message):
+        kglink.evaluate(catalogue_of(graph, vectors_of("constant")), **arguments)

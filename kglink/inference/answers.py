@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from kglink.errors import InputError
 from kglink.inference.calibration import FEWEST_TRIPLES, Calibration
-from kglink.inference.candidates import allowed_answers
+from kglink.inference.candidates import allowed_answers, rereadable
 from kglink.inference.catalogue import Catalogue
 from kglink.inference.matching import POOL, candidate_probabilities, pool_of
 from kglink.inference.ranker import Ranker, Top
@@ -34,6 +34,7 @@ class Wanted:
             raise InputError(f"top_k: must be a whole number from 1 up (got {self.top_k!r})")
         if self.min_probability is not None and not 0 <= self.min_probability <= 1:
             raise InputError(f"min_probability: must be from 0 to 1 (got {self.min_probability})")
+        object.__setattr__(self, "candidates", rereadable(self.candidates))
 
 
 class Answerer:

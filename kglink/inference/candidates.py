@@ -17,6 +17,13 @@ from kglink.errors import InputError, suggest
 from kglink.inference.lookup import UNKNOWN, find, is_given, why_not_found
 
 
+def rereadable(candidates: Any) -> Any:
+    """With a list in the place of each iterator, as candidates are read once for each pair and side."""
+    if isinstance(candidates, Mapping):
+        return {type: rereadable(source) for type, source in candidates.items()}
+    return list(candidates) if isinstance(candidates, Iterator) else candidates
+
+
 def allowed_answers(graph: Graph, candidates: Any, type: str) -> np.ndarray | None:
     """The sorted numbers of the entities of `type` that may answer, or None for all.
 
@@ -32,7 +39,7 @@ def allowed_answers(graph: Graph, candidates: Any, type: str) -> np.ndarray | No
 
 def allowed_by_type(graph: Graph, candidates: Any, types: Iterable[str]) -> dict[str, np.ndarray]:
     """The same for answers of several types. A list without a type is for the one that has most of it."""
-    types = list(dict.fromkeys(types))
+    types, candidates = list(dict.fromkeys(types)), rereadable(candidates)
     if candidates is not None and not isinstance(candidates, Mapping) and len(types) > 1:
         counts = {}
         for type in types:

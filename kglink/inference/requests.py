@@ -1,5 +1,6 @@
 """Queries and triples as people write them, turned into numbers. What a row leaves out is inferred."""
 
+import math
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -226,7 +227,9 @@ def _from_rows(rows: Sequence[Any]) -> pa.Table:
 
 
 def _column(values: Sequence[Any]) -> pa.Array:
-    return as_ids(pa.array([None if value is None else str(value) for value in values], pa.string()))
+    """NaN is how pandas writes a blank cell. Only the text "nan" is an id."""
+    words = [None if v is None or (isinstance(v, float) and math.isnan(v)) else str(v) for v in values]
+    return as_ids(pa.array(words, pa.string()))
 
 
 def _listed(names: Sequence[str]) -> str:

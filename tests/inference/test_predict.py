@@ -128,3 +128,20 @@ def test_evaluation_can_be_restricted_to_candidates(model):
     assert metrics == model.evaluate(candidates={"author": allowed})
     outside = sum(head not in allowed for head, *_ in links_of(model.graph, "wrote", ["test"]))
     assert metrics["outside_candidates"] == outside > 0
+
+
+def test_a_missing_value_is_a_blank_and_not_the_id_nan(model):
+    """pandas gives NaN for the blank cells of a row. This graph has an author "nan"."""
+    assert model.predict(np.nan, "led", "p9") == model.predict(None, "led", "p9")
+    with pytest.raises(InputError, match="needs a head and a tail"):
+        model.score([(np.nan, "led", "p9")])
+    assert model.score([("nan", "led", "p9")])[0]["head"] == "nan"
+
+
+def test_candidates_may_be_an_iterator(model):
+    allowed = AUTHOR_IDS[:12]
+    assert model.evaluate(candidates=iter(allowed)) == model.evaluate(candidates=allowed)
+    queries = [(None, "led", "p9"), ("a9", "knows", None)]  # Each pair reads the candidates.
+    expected = list(model.predict_many(queries, candidates=allowed))
+    for form in (iter(allowed), {"author": iter(allowed)}):
+        assert list(model.predict_many(queries, candidates=form)) == expected

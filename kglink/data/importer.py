@@ -39,6 +39,11 @@ class _Importer:
     def read(self) -> None:
         recipe = self.recipe
         sources = node_types(recipe.nodes, recipe.entities, self.findings) if recipe.nodes else {}
+        for name, source in recipe.entities.items():
+            if sources and name not in sources and source.file is None and source.table_keys:
+                raise InputError(
+                    f"entities.{name}: has no `file`, and is no type of `nodes`. {suggest(name, sources)}"
+                )
         for name, source in (
             sources | {n: s for n, s in recipe.entities.items() if n not in sources}
         ).items():

@@ -37,6 +37,11 @@ class EntitySource(Settings):
     missing: Literal["error", "add", "skip"] = "error"
     format: TableFormat | None = None
 
+    @property
+    def table_keys(self) -> list[str]:
+        """The stated keys that mean nothing without a table."""
+        return sorted(self.model_dump(exclude_defaults=True, exclude={"file", "missing"}))
+
 
 class NodesSource(EntitySource):
     """One table of the entities of all types. Each value in the column `type` is a type."""

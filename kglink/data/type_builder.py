@@ -67,7 +67,7 @@ class TypeBuilder:
         self.link_columns = [column for column, values in source.where.items() if len(values) == 1]
         self._paths: list[Path] = []
         if source.file is None:
-            if stated := sorted(source.model_dump(exclude_defaults=True).keys() - {"missing"}):
+            if stated := source.table_keys:
                 raise InputError(f"entities.{name}.{stated[0]}: needs a `file`")
             self.vocabulary, self.missing = Vocabulary(), "add"
             self.id_column, self._name_column, self._origin = "id", None, ""

@@ -119,3 +119,8 @@ def test_unknown_nodes_can_be_skipped():
 def test_bad_input_is_named(settings, message):
     with pytest.raises(InputError, match=message):
         build(**settings)
+
+
+def test_a_misspelt_type_of_the_nodes_gets_the_nearest():
+    with pytest.raises(InputError, match=r"entities\.gene: .* no type of `nodes`\. Did you mean 'Gene'"):
+        build({"gene": {"duplicates": "first"}})

@@ -23,6 +23,8 @@ from kglink.errors import InputError
 from kglink.schema import Split
 
 SIDES = ("head", "tail")
+LIST_MARKS = "|;"  # No comma, as names and addresses have them.
+SAMPLED_CELLS = 100
 
 
 def read_links(
@@ -99,6 +101,11 @@ def _one_id_a_cell(
         if role in SIDES:
             separator = source.separator
             separator = getattr(separator, role) if isinstance(separator, Separators) else separator
+            if separator is None and (mark := _list_mark(links[role], listed[role])):
+                findings.note(
+                    f"{key}: cells in column {columns[role]!r} look like lists, but each is read as one id. "
+                    f'`separator: {{{role}: "{mark}"}}` splits them.'
+                )
             links = _explode(links, role, separator, listed[role])
         links = links.with_column(role, links.ids(role, columns[role]))
         blank = to_mask(links[role].is_null())
@@ -107,6 +114,14 @@ def _one_id_a_cell(
         findings.count(what, blank.sum(), places, "A blank cell is no link.")
         links = links.filter(~blank)
     return links
+
+
+def _list_mark(cells: pa.Array, listed: Vocabulary) -> str | None:
+    """What stands between values in most of the first cells, unless a table says that these are ids."""
+    if listed.listed or not (pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type)):
+        return None
+    texts = [text for text in cells[:SAMPLED_CELLS].to_pylist() if text]
+    return next((mark for mark in LIST_MARKS if 2 * sum(mark in text for text in texts) > len(texts)), None)
 
 
 def _explode(links: Selection, side: str, separator: str | None, listed: Vocabulary) -> Selection:

@@ -37,6 +37,18 @@ def test_a_wide_table_with_lists_and_repeated_rows(write, spelled):
     assert "stands twice in the table: 1" in warnings
 
 
+def test_a_forgotten_separator_is_pointed_out(graph_of):
+    def hints(*arguments, **settings):
+        triples = [("a", "r", "air|sea"), ("b|c", "r", "sea"), ("a", "r", "sea|sky")]
+        warnings = graph_of(*arguments, train=triples, **settings).report()["warnings"]
+        return [warning for warning in warnings if "look like lists" in warning]
+
+    (hint,) = hints()
+    assert "column 'tail'" in hint and '`separator: {tail: "|"}`' in hint
+    assert not hints(separator="|")
+    assert not hints(pa.table({"id": ["a", "b|c", "air|sea", "sea", "sea|sky"]}))
+
+
 def test_lists_in_typed_cells_and_a_separator_for_one_side(graph_of, spelled):
     table = pa.table(
         {"head": ["a,b", "c", "d", "e"], "tail": [[1, 2], None, [], [3]], "weight": [1, 2, 3, 4]}

@@ -1,9 +1,12 @@
 """The command line. A command imports what it needs when it runs, so that `--help` answers at once."""
 
+from typing import Annotated
+
 import typer
 
 from kglink.cli import embed, evaluate, example, inspect, predict, score, train
 from kglink.cli.failures import reported_once
+from kglink.console import is_main_process
 
 app = typer.Typer(
     help="Predict links in knowledge graphs. Any command also runs under `accelerate launch -m kglink`.",
@@ -22,6 +25,24 @@ app.command()(evaluate.evaluate)
 app.command()(predict.predict)
 app.command()(score.score)
 app.command()(embed.embed)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        if is_main_process():
+            print(f"kglink {version('kglink')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

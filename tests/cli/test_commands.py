@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from importlib.metadata import version
 
 import pytest
 
@@ -32,6 +33,10 @@ def test_help_imports_no_torch():
         and "typer" in imported
         and not imported & {"torch", "datasets", "transformers"}
     )
+
+
+def test_version(run):
+    assert run("--version") == (0, f"kglink {version('kglink')}\n", "")
 
 
 def test_inspect_counts_and_warns(run, tmp_path):

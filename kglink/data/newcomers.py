@@ -22,14 +22,15 @@ def read_newcomers(entities: Entities, values: Any) -> pa.Table:
     source = parse_source(EntitySource, values, key, Path())
     if source.file is None:
         raise InputError(f"{key}: new entities need a `file`")
-    header = open_table(source.file, source.format, kind="entities", key=key)
+    known = _known_columns(source, entities, key)
+    header = open_table(source.file, source.format, expect=known, kind="entities", key=key)
     spelling = {name.casefold(): name for name in header.columns}
     if source.id is None and entities.id_column.casefold() in spelling:
         source.id = entities.id_column
     elif source.id is None and entities.id_column == ROW_NUMBER:
         source.id = ROW_NUMBER
 
-    findings, reader = Findings(), EntityReader(source, key)
+    findings, reader = Findings(), EntityReader(source, key, known)
     table = concatenate(list(reader.parts(findings)), header.name)
     if findings.errors:
         raise InputError("\n".join(findings.errors))
@@ -56,6 +57,13 @@ def read_newcomers(entities: Entities, values: Any) -> pa.Table:
         cells = pa.nulls(len(ids), kind) if name in absent else table[spelling[name.casefold()]]
         columns[name] = _fit(cells, kind)
     return pa.table(columns).select(entities.table.column_names)
+
+
+def _known_columns(source: EntitySource, entities: Entities, key: str) -> list[str]:
+    """The old table's columns that the new one names. They mark its header, however few rows are below."""
+    old = entities.table.column_names
+    table = open_table(source.file, source.format, expect=old, kind="entities", key=key)
+    return [name for name in table.columns if table.has_header and name.casefold() in map(str.casefold, old)]
 
 
 def _fit(cells: pa.ChunkedArray, kind: pa.DataType) -> pa.ChunkedArray:

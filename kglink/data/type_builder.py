@@ -1,6 +1,6 @@
 """Reading the table of one entity type, and writing it to the store."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
@@ -21,9 +21,9 @@ from kglink.errors import InputError
 class EntityReader:
     """The rows of an entity table that `where` selects, one for each id, with the ids as strings."""
 
-    def __init__(self, source: EntitySource, key: str) -> None:
+    def __init__(self, source: EntitySource, key: str, known: Sequence[str] = ()) -> None:
         self._source, self._key = source, key
-        expect = real_columns([source.id, source.name, *source.where])
+        expect = real_columns([source.id, source.name, *source.where, *known])
         self.table = open_table(source.file, source.format, expect=expect, kind="entities", key=key)
         self.id_column = column_of(self.table, source.id) if source.id else self.table.columns[0]
         self.name_column = self.table.column(source.name) if source.name else None

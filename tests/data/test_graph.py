@@ -307,3 +307,18 @@ def test_wn18rr_has_its_published_counts():
     assert report["entities"] == {"entity": 40_943}
     assert report["pairs"] == {"links": {"relations": 11, "train": 86_835, "valid": 3_034, "test": 3_134}}
     assert "test triples with an entity that has no training triple: 210 " in str(report["warnings"])
+
+
+def test_the_old_columns_mark_the_header_of_a_single_new_entity(graph_of, write, capsys):
+    films = pa.table({"film": ["Up", "Solo"], "genre": ["air", "space"], "budget": ["$1", "$2"]})
+    graph = graph_of(films, train=[("Up", "like", "Solo")])
+    grown = graph.with_entities("entity", write("new.csv", "Budget,Film,genre,remark\n$3,Jaws,sea,\n"))
+    assert grown.entities["entity"].table.to_pylist()[2:] == [
+        {"film": "Jaws", "genre": "sea", "budget": "$3"}
+    ]
+    assert not capsys.readouterr().err
+
+
+def test_a_bare_list_of_new_ids_keeps_its_first_line(graph_of, write):
+    grown = graph_of(train=[("a", "like", "b")]).with_entities("entity", write("new.txt", "sea\nsky\n"))
+    assert grown.entities["entity"].ids.to_pylist() == ["a", "b", "sea", "sky"]

@@ -14,6 +14,7 @@ from kglink.model.sharded import Sharded, load_tensors, save_tensors
 from kglink.training.arguments import TrainingArguments
 
 SCALE_GROWTH_STEPS = 1000
+LONGEST_DOT = 1 << 30  # CUDA refuses a dot product of 2^31 numbers.
 # Adagrad blows any first gradient up to a full step, even one that is only rounding. So a number's sum of
 # squares counts as at least this share of its row's mean, which keeps rounding out of the weights.
 FLOOR, EPSILON = 1e-2, 1e-8
@@ -67,11 +68,11 @@ class Optimizer:
         """Sum the gradients over the processes. Collective."""
         rows = {key: table.take_gradient() for key, table in self.tables.items()}
         self.buffer[-3] = loss
-        self.buffer[-2] = sum(gradient.flatten() @ gradient.flatten() for _, gradient in rows.values())
+        self.buffer[-2] = sum(_sum_of_squares(gradient) for _, gradient in rows.values())
         self.buffer[-1] = self.world.stop_requested
         self.buffer.copy_(self.world.sum(self.buffer))
-        dense = self.buffer[:-3]
-        total, squares, stop, dense_squares = torch.cat([self.buffer[-3:], (dense @ dense)[None]]).tolist()
+        dense = _sum_of_squares(self.buffer[:-3])
+        total, squares, stop, dense_squares = torch.cat([self.buffer[-3:], dense[None]]).tolist()
         return Reduced(total, math.sqrt(squares + dense_squares) / self.loss_scale, bool(stop), rows)
 
     @torch.no_grad()
@@ -136,6 +137,10 @@ class Optimizer:
             self.loss_scale = scale
         for number, table_squares in enumerate(self.table_squares.values()):
             table_squares.load(folder, str(number))
+
+
+def _sum_of_squares(numbers: Tensor) -> Tensor:
+    return torch.stack([part @ part for part in numbers.flatten().split(LONGEST_DOT)]).sum()
 
 
 def _adagrad(weights: Tensor, squares: Tensor, slots: Tensor, gradient: Tensor, rate: float) -> None:

@@ -194,7 +194,8 @@ def optimizer_with_gradients(config, *overrides):
     return optimizer
 
 
-def test_clipping_counts_table_rows_and_updates_only_those(toy_config):
+def test_clipping_counts_table_rows_and_updates_only_those(toy_config, monkeypatch):
+    monkeypatch.setattr("kglink.training.optimizer.LONGEST_DOT", 20)
     optimizer = optimizer_with_gradients(toy_config, "train.clip=2", "train.learning_rate.tables=0.25")
     key, table = next(iter(optimizer.tables.items()))
     before, reduced = table.rows.local.clone(), optimizer.reduce(torch.tensor(1.0))

@@ -96,6 +96,8 @@ class Graph:
     @classmethod
     def from_path(cls, path: PathLike) -> Self:
         """The graph in a folder of train, valid and test files, or in one triple file."""
+        if Path(path).suffix.lower() in (".yaml", ".yml") and not Path(path).is_dir():
+            raise InputError(f"{path}: is a config. Pass its `entities` and `pairs` to Graph.from_tables.")
         return cls.from_tables(**sources_of(path))
 
     @classmethod
@@ -193,6 +195,10 @@ class Graph:
             self._copy(partial, columns)
             shutil.rmtree(folder, ignore_errors=True)
             partial.rename(folder)
+
+    def __repr__(self) -> str:
+        triples = {name: {s: len(self.triples(name, s)) for s in SPLITS} for name in self.schema.pairs}
+        return f"Graph(entities={dict(self.schema.entities)}, pairs={triples})"
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self.__class__, (self.folder, self._streams, self._newcomers)

@@ -322,3 +322,15 @@ def test_the_old_columns_mark_the_header_of_a_single_new_entity(graph_of, write,
 def test_a_bare_list_of_new_ids_keeps_its_first_line(graph_of, write):
     grown = graph_of(train=[("a", "like", "b")]).with_entities("entity", write("new.txt", "sea\nsky\n"))
     assert grown.entities["entity"].ids.to_pylist() == ["a", "b", "sea", "sky"]
+
+
+def test_a_graph_shows_its_counts(graph_of):
+    shown = "Graph(entities={'entity': 2}, pairs={'links': {'train': 1, 'valid': 0, 'test': 0}})"
+    assert repr(graph_of(train=[("a", "like", "b")])) == shown
+
+
+def test_a_config_or_a_list_of_rows_is_told_from_a_table(write):
+    with pytest.raises(InputError, match=r"is a config\. Pass its"):
+        Graph.from_path(write("config.yaml", "entities: {}\npairs: {}\n"))
+    with pytest.raises(InputError, match="Put rows in a DataFrame"):
+        Graph.from_tables(pairs={"p": {"head": "a", "tail": "a", "train": [("x", "y")]}})

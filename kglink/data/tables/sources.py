@@ -27,7 +27,7 @@ def find_files(source: Any, key: str = "") -> list[Path]:
     lead = f"{key}: " if key else ""
     patterns = source if isinstance(source, list | tuple) else [source]
     if not patterns or not all(isinstance(pattern, str | os.PathLike) for pattern in patterns):
-        raise InputError(f"{lead}expected a file name or a list of file names")
+        raise InputError(f"{lead}expected a file name or a list of file names. Put rows in a DataFrame.")
     return [path for pattern in patterns for path in _expand(Path(pattern), lead)]
 
 

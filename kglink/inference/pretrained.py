@@ -4,6 +4,7 @@ import os
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from inspect import signature
 from pathlib import Path
 from typing import Any, Self
 
@@ -52,7 +53,11 @@ class Pretrained(LinkModel, ModelHubMixin):
 
     def save_pretrained(self, save_directory: str | os.PathLike[str], **hub_arguments: Any) -> None:
         """Write a folder that stands alone. Several processes must all call this, with one folder."""
-        folder = Path(save_directory).absolute()
+        # The mixin's `push_to_hub` passes some, as None.
+        if given := [name for name, value in hub_arguments.items() if value]:
+            hint = ". To upload, call push_to_hub." if "push_to_hub" in given else ""
+            raise InputError(f"a model is saved without {', '.join(given)}{hint}")
+        folder = Path(save_directory).resolve()
         if folder.is_file() or (folder.exists() and any(folder.iterdir())):
             read_config(folder)  # Only a model may be replaced.
         partial = folder.with_name(folder.name + ".partial")
@@ -95,6 +100,12 @@ class Pretrained(LinkModel, ModelHubMixin):
         `custom` has the classes, or instances, of the model's own encoders and decoders. With `distributed`,
         the launched processes share the entities, and all of them must make every call.
         """
+        if distributed and device is not None:
+            raise InputError("device: cannot go with distributed=True, where each process has its own")
+        try:
+            signature(snapshot_download).bind(name, **hub_arguments)
+        except TypeError as error:
+            raise InputError(f"from_pretrained: {error}") from None
         folder = find_model(name, hub_arguments)
         config = read_config(folder)
         world = World.launched() if distributed else World(device=device or _default_device())

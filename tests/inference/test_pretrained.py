@@ -112,3 +112,21 @@ def test_a_model_goes_to_the_hub_and_comes_back(folder, tmp_path, monkeypatch):
     assert f"{model.evaluate()['mrr']:.4f}" in card.text
     with pytest.raises(InputError, match="no such model could be downloaded"):
         LinkPredictor.from_pretrained("owner/other")
+
+
+def test_no_argument_is_ignored(folder, tmp_path):
+    with pytest.raises(InputError, match="map_location"):
+        LinkPredictor.from_pretrained(folder, map_location="cpu")
+    with pytest.raises(InputError, match="device"):
+        LinkPredictor.from_pretrained(folder, device="cpu", distributed=True)
+    with pytest.raises(InputError, match="call push_to_hub"):
+        LinkPredictor.from_pretrained(folder).save_pretrained(tmp_path / "m", push_to_hub=True, repo_id="a/b")
+
+
+def test_saving_through_a_link_replaces_what_it_points_to(folder, tmp_path):
+    (link := tmp_path / "latest").symlink_to(folder)
+    model = LinkPredictor.from_pretrained(link)
+    model.add_entities("paper", pd.DataFrame({"id": ["new"], "title": [WORDS[3]], "year": [1993]}))
+    model.save_pretrained(link)
+    assert link.is_symlink()
+    assert LinkPredictor.from_pretrained(folder).predict("new") == model.predict("new")

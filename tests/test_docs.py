@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -13,6 +14,7 @@ import kglink
 from kglink.config import Config, load_config
 from kglink.example import write_example
 from kglink.yaml_reader import parse_yaml
+from tests.answering import invoke
 from tests.launch import ROOT, SHARED_DATA, environment
 from tests.toy import toy_trainer
 
@@ -25,14 +27,24 @@ def blocks(page):
     return BLOCK.findall(page.read_text(encoding="utf-8"))
 
 
+def run_line(line):
+    """A plain `kglink` command runs in this process, as most of its time would go to importing torch."""
+    words = shlex.split(line, comments=True)
+    if words[:1] == ["kglink"] and not re.search(r"[|<>&;$*]", line):
+        result = invoke(*words[1:])
+        assert result.exit_code == 0, f"{line}\n{result.output}"
+    else:
+        path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+        result = subprocess.run(["bash", "-ec", line], env=environment(PATH=path), capture_output=True)
+        assert result.returncode == 0, f"{line}\n{result.stderr.decode()}"
+
+
 @pytest.fixture(scope="module")
 def example(tmp_path_factory):
     """A folder as the quick start leaves it, but for a shorter run."""
     folder = tmp_path_factory.mktemp("docs")
     config = write_example(folder / "data" / "example")
-    toy_trainer(
-        config, f"output={folder}/runs/example", "train.max_steps=30", "dim=32", "wandb.mode=disabled"
-    ).train()
+    toy_trainer(config, f"output={folder}/runs/example", "train.max_steps=10", "wandb.mode=disabled").train()
     return folder
 
 
@@ -41,13 +53,11 @@ def test_code_blocks(page, example, tmp_path, monkeypatch):
     shutil.copytree(example, tmp_path, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("HOME", str(tmp_path))
-    path, names = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}", {"__name__": "__main__"}
+    names = {"__name__": "__main__"}
     for language, code in blocks(page):
         if language == "sh":
-            result = subprocess.run(
-                ["bash", "-ec", code], env=environment(PATH=path), capture_output=True, text=True
-            )
-            assert result.returncode == 0, f"{code}\n{result.stderr}"
+            for line in code.replace("\\\n", " ").splitlines():
+                run_line(line)
         elif language == "python":
             exec(compile(code, page.name, "exec"), names)
         else:

@@ -9,6 +9,10 @@ from kglink.cli.printing import print_metrics
 from kglink.console import note, warn
 
 CHECKED_TEXTS = 10_000
+NO_VALIDATION = (
+    "there are no validation triples, so the last model is kept and has no probabilities. "
+    "A pair's `split: {valid: 0.05}` holds some out."
+)
 
 
 def train(
@@ -36,10 +40,15 @@ def train(
         note(f"{sum(report['entities'].values()):,} entities, {triples:,} stored training triples")
         for warning in report["warnings"] + text_warnings(trainer.model, CHECKED_TEXTS):
             warn(warning)
+        if not any(pair["valid"] for pair in report["pairs"].values()):
+            warn(NO_VALIDATION)
         note(f"{world.size} process(es) on {world.device.type} in {args.precision}")
         note(f"memory for each: {memory.summary(memory.estimate(trainer.model, args, world.size))}")
     metrics = trainer.train()
     for split in ("valid", "test"):
         if split in metrics:
             print_metrics(split, metrics[split], groups=("side", "pair", "seen"))
+    if "valid" in metrics:
+        run = metrics["train"]
+        note(f"Validation was best at step {run['best_step']:,} of {run['steps']:,}; that model is kept.")
     note(f"The model, metrics.json and report.html are in {trainer.args.output}")

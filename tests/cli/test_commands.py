@@ -65,8 +65,15 @@ def test_one_triple_file_trains_with_no_config(run, tmp_path):
     }
     metrics = json.loads((folder / "metrics.json").read_text())
     assert (metrics["train"]["triples"], metrics["train"]["resumed_from"]) == (2 * 162, None)
+    assert f"best at step {metrics['train']['best_step']} of 4;" in errors and "no validation" not in errors
     assert json.loads(run("evaluate", folder, "--split", "valid", "--json")[1]) == metrics["valid"]
     assert "[/r2]" in run("evaluate", folder)[1]
+
+
+def test_a_run_says_when_nothing_validates_it(run, tmp_path):
+    (tmp_path / "train.tsv").write_text("a\tr\tb\nb\tr\tc\nc\tr\ta\n")
+    code, _, errors = run("train", tmp_path, "train.epochs=1", "wandb.mode=disabled")
+    assert code == 0 and "no validation triples" in errors and "best at step" not in errors
 
 
 @pytest.mark.parametrize(

@@ -48,7 +48,6 @@ def train(
     for split in ("valid", "test"):
         if split in metrics:
             print_metrics(split, metrics[split], groups=("side", "pair", "seen"))
-    if "valid" in metrics:
-        run = metrics["train"]
+    if (run := metrics["train"])["best_step"] is not None:
         note(f"Validation was best at step {run['best_step']:,} of {run['steps']:,}; that model is kept.")
     note(f"The model, metrics.json and report.html are in {trainer.args.output}")

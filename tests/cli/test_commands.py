@@ -70,6 +70,11 @@ def test_one_triple_file_trains_with_no_config(run, tmp_path):
     assert "[/r2]" in run("evaluate", folder)[1]
 
 
+def test_an_untrained_model_has_no_best_step(run, tmp_path):
+    code, output, errors = run("train", write_toy(tmp_path), "train.epochs=0")
+    assert code == 0 and "valid" in output and "best at step" not in errors
+
+
 def test_a_run_says_when_nothing_validates_it(run, tmp_path):
     (tmp_path / "train.tsv").write_text("a\tr\tb\nb\tr\tc\nc\tr\ta\n")
     code, _, errors = run("train", tmp_path, "train.epochs=1", "wandb.mode=disabled")

@@ -2,9 +2,11 @@
 
 import json
 import re
+import shutil
 
 import numpy as np
-from transformers import AutoTokenizer
+import torch
+from transformers import AutoConfig, AutoModel, AutoTokenizer
 
 from kglink.example import write_example
 from tests.launch import ROOT, launch
@@ -26,9 +28,8 @@ def test_a_custom_schema(tmp_path):
 
 
 def test_a_loop_of_ones_own(tmp_path):
-    assert (
-        run("own_loop.py", tmp_path, write_example(tmp_path / "example").parent)[1] > 0.15
-    )  # Chance is 0.02.
+    _, mrr = run("own_loop.py", tmp_path, write_example(tmp_path / "example").parent)
+    assert mrr > 0.15  # Chance is 0.02.
 
 
 def test_answer_positions(tmp_path, transformer_folder):
@@ -46,10 +47,15 @@ def test_answer_positions(tmp_path, transformer_folder):
         (tmp_path / f"{name}.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
     assert len(AutoTokenizer.from_pretrained(transformer_folder).tokenize(" ".join(WORDS))) == len(WORDS)
 
-    output, _ = run(
-        "answer_positions.py", tmp_path, ".", "--model", transformer_folder, "--max-tokens", 32, "--epochs", 3
-    )
-    assert (
-        float(re.findall(r"exact start (\S+)", output)[0]) > 0.5
-    )  # Always guessing the first word gives 0.3.
+    # A word has like states in any text only if the random model mixes little and ignores positions.
+    torch.manual_seed(0)
+    config = AutoConfig.from_pretrained(transformer_folder, hidden_size=64, initializer_range=0.02)
+    model = AutoModel.from_config(config)
+    model.embeddings.position_embeddings.weight.data.zero_()
+    model.embeddings.token_type_embeddings.weight.data.zero_()
+    model.save_pretrained(shutil.copytree(transformer_folder, tmp_path / "bert"))
+
+    output, _ = run("answer_positions.py", tmp_path, ".", "--model", "bert", "--max-tokens", 32)
+    (exact,) = re.findall(r"exact start (\S+)", output)
+    assert float(exact) > 0.8  # Always guessing the first word gives 0.3.
     assert re.search(r"^d\d+, from character \d+: ", output, re.MULTILINE)

@@ -23,16 +23,19 @@ class Pointer(kglink.Dot):
 
     def build(self, relations, dim):
         super().build(relations, dim)
-        self.ask = nn.Linear(dim, dim)
-        self.context = nn.Conv1d(1, 1, kernel_size=21, padding=10)
-        nn.init.zeros_(self.context.weight)
+        # Few weights, which start at no preference: a thousand questions are soon learned by heart.
+        self.token, self.ask = nn.Linear(dim, 16), nn.Linear(dim, 16)
+        self.context = nn.Conv1d(1, 1, kernel_size=31, padding=15, bias=False)
+        for weight in (*self.ask.parameters(), self.context.weight):
+            nn.init.zeros_(weight)
 
     def outputs(self, heads, relations, tails):
-        # A token must be of the kind that the question asks for, and stand near the question's words.
-        kind = torch.einsum("mld,md->ml", heads.states, self.ask(tails.states[:, 1]))
+        # A token must be of the kind that the question's first words ask for, and stand near its other words.
+        asked = self.ask((tails.states * tails.mask[..., None])[:, 1:4].sum(1) / 3)
+        fits = torch.einsum("mlk,mk->ml", self.token(heads.states), asked)
         likeness = F.normalize(heads.states, dim=-1) @ F.normalize(tails.states, dim=-1).mT
         matched = likeness.masked_fill(~tails.mask[:, None], -1).amax(-1) * heads.mask
-        return (kind / 4 + 10 * self.context(matched[:, None])[:, 0]).masked_fill(~heads.mask, -torch.inf)
+        return (fits + 30 * self.context(matched[:, None])[:, 0]).masked_fill(~heads.mask, -torch.inf)
 
 
 class PositionLoss(kglink.Softmax):
@@ -51,7 +54,7 @@ parser = argparse.ArgumentParser()
 parser.add_argument("folder", type=Path)
 parser.add_argument("--model", default="sentence-transformers/all-MiniLM-L6-v2")
 parser.add_argument("--max-tokens", type=int, default=256)
-parser.add_argument("--epochs", type=int, default=4)
+parser.add_argument("--epochs", type=int, default=3)
 options = parser.parse_args()
 
 # An answer's position, from characters to tokens.
@@ -76,7 +79,7 @@ graph = kglink.Graph.from_tables(
     {"document": "documents.jsonl", "question": "questions.jsonl"}, {"answers": pair}, data_dir=options.folder
 )
 encoders = {
-    type: kglink.Transformer(options.model, ["text"], max_tokens=length, states=True, dropout=0, share="text")
+    type: kglink.Transformer(options.model, ["text"], max_tokens=length, states=True, frozen=True, share="lm")
     for type, length in (("document", options.max_tokens), ("question", 32))
 }
 model = kglink.LinkPredictor(
@@ -88,7 +91,6 @@ args = kglink.TrainingArguments(
     order="by_head",
     batch_tokens=8 * options.max_tokens,
     negatives={"uniform": 0},
-    learning_rate={"transformer": 1e-4, "networks": 3e-3},
     monitor="exact_start",
 )
 metrics = kglink.Trainer(model, graph, args, metrics=[ExactStart()]).train()
@@ -98,7 +100,7 @@ if model.world.is_main:
     print(f"{len(answers) - len(within_reach)} answers lie past --max-tokens, and were left out")
     print(f"test MRR {test['mrr']:.3f} on {processes} processes; exact start {test['exact_start']:.3f}")
 
-    question = "In which year was the University of Chicago founded?"
+    question = "How many quadrangles make up the centre of the Chicago campus?"
     saved = kglink.LinkPredictor.from_pretrained("runs/answer-positions", custom=[Pointer])
     saved.add_entities("question", pd.DataFrame({"id": ["new"], "text": [question]}))
     document = saved.predict(tail="new", top_k=1)[0]["head"]

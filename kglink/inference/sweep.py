@@ -8,6 +8,7 @@ that it leaves in doubt are scored exactly.
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -152,14 +153,11 @@ class Sweep:
 
 @contextmanager
 def exact_arithmetic(device: torch.device) -> Iterator[None]:
-    """No gradients, no autocast, and no TF32 in place of fp32, whatever the caller has switched on."""
-    matmul = torch.backends.cuda.matmul
-    before = matmul.allow_tf32
+    """No gradients, no autocast, and no TF32 or bf16 in place of fp32, whatever the caller has switched on."""
+    matmul: Any = (torch.backends.cuda if device.type == "cuda" else torch.backends.mkldnn).matmul
+    before, matmul.fp32_precision = matmul.fp32_precision, "ieee"
     try:
-        if before:
-            matmul.allow_tf32 = False
         with torch.no_grad(), torch.autocast(device.type, enabled=False):
             yield
     finally:
-        if before:
-            matmul.allow_tf32 = True
+        matmul.fp32_precision = before

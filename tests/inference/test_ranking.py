@@ -178,3 +178,15 @@ class Named(kglink.Metric):
 def test_a_bad_argument_of_evaluate_is_explained(graph, arguments, message):
     with pytest.raises(kglink.InputError, match=message):
         kglink.evaluate(catalogue_of(graph, vectors_of("constant")), **arguments)
+
+
+def test_products_are_fp32_whatever_the_caller_has_switched_on():
+    left, right = torch.randn(256, 256), torch.randn(256, 256)
+    wanted = left @ right
+    torch.set_float32_matmul_precision("medium")
+    try:
+        with exact_arithmetic(left.device):
+            assert torch.equal(left @ right, wanted)
+        assert torch.backends.mkldnn.matmul.fp32_precision == "bf16"
+    finally:
+        torch.set_float32_matmul_precision("highest")

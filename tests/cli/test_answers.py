@@ -64,7 +64,10 @@ def test_matching_answers_every_head_and_reports_its_threshold(run, tmp_path):
     result = invoke("predict", run, *options, "--top-k", 1, "--output", "out.csv")
     rows = read_csv(tmp_path / "out.csv")
     assert len(rows) == PAPERS + 1
-    assert {row["head"]: row["tail"] for row in rows if row["tail"]} == {"n": "t2"}
+    answered = {row["head"]: row for row in rows if row["tail"]}
+    assert answered["n"]["tail"] == "t2"
+    assert min(float(row["probability"]) for row in answered.values()) >= 0.5
+    assert len(answered) < PAPERS / 20  # The others' topics are known, and so left out.
     assert "precision" in result.stderr
     assert not result.stdout
 

@@ -91,15 +91,15 @@ class Scorer(nn.Module):
 
     def score(self, queries: Tensor, candidates: Tensor) -> Tensor:
         """queries [m, width], candidates [n, width] -> [m, n]."""
-        return self._tempered(self.decoder.score(queries, candidates))
+        return self.tempered(self.decoder.score(queries, candidates))
 
     def score_each(self, queries: Tensor, candidates: Tensor) -> Tensor:
         """queries [m, width], candidates [m, width] -> [m]."""
-        return self._tempered(self.decoder.score_each(queries, candidates))
+        return self.tempered(self.decoder.score_each(queries, candidates))
 
     def _scaled(self, vectors: Tensor) -> Tensor:
         # A floor on the length keeps the gradient of a zero vector, such as an empty text's, in bounds.
         return F.normalize(vectors, dim=-1, eps=1e-3) if self.normalize else vectors
 
-    def _tempered(self, scores: Tensor) -> Tensor:
+    def tempered(self, scores: Tensor) -> Tensor:
         return scores if self.temperature == 1 else scores / self.temperature

@@ -1,15 +1,16 @@
 """The loss of each query of a pair, for one scorer."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import torch
 from torch import Tensor
 
 from kglink.model.encoders.base import Encoded
+from kglink.model.losses import Softmax
 from kglink.model.precision import Precision, autocast
 from kglink.model.scorer import Scorer
 from kglink.schema import Side
+from kglink.training.fused import ROUND_CANDIDATES, ROUND_QUERIES, Penalty, SoftmaxOfProducts, padded
 
 SMALLEST_16_BIT_PRODUCT = 1 << 24  # Multiplications. Below this, casting costs more than it saves.
 
@@ -36,13 +37,22 @@ class Objective:
         queries = scorer.queries(given, relations, side)
         positives = scorer.score_each(queries, scorer.candidates(answers))
         losses = self._against_pool(scorer, queries, positives, scorer.candidates(pool), known)
-        if (self.n3 or self.l2) and not scorer.normalize:
-            for squares in scorer.decoder.factors(given, scorer.directed(relations, side), answers):
-                if self.n3:
-                    losses = losses + self.n3 * _SumOfCubes.apply(squares)
-                if self.l2:
-                    losses = losses + self.l2 * squares.sum(1)
-        return losses
+        return losses + self._of_relations(scorer, scorer.directed(relations, side))
+
+    def of_entities(self, scorer: Scorer, heads: Tensor, tails: Tensor) -> Tensor | float:
+        """heads and tails [m, dim] -> their penalty [m], which is the same for both sides."""
+        return sum(self._penalty(scorer, scorer.decoder.factors(vectors)) for vectors in (heads, tails))
+
+    def _of_relations(self, scorer: Scorer, relations: Tensor) -> Tensor | float:
+        if (factors := scorer.decoder.relation_factors()) is None:
+            return 0.0
+        if len(factors) > len(relations):
+            return self._penalty(scorer, factors.index_select(0, relations))
+        each = self._penalty(scorer, factors)
+        return each.index_select(0, relations) if isinstance(each, Tensor) else each
+
+    def _penalty(self, scorer: Scorer, factors: Tensor) -> Tensor | float:
+        return Penalty.apply(factors, self.n3, self.l2) if (self.n3 or self.l2) and not scorer.normalize else 0.0
 
     def _against_pool(
         self, scorer: Scorer, queries: Tensor, positives: Tensor, candidates: Tensor, known: Tensor
@@ -54,13 +64,14 @@ class Objective:
             return scorer.loss(
                 positives, negatives.index_put(tuple(known), negatives.new_full((), -torch.inf))
             )
-        # A CPU compiles a kernel for each new shape of a 16-bit product, and a GPU likes round sizes too.
+        if self.precision == "bf16" and type(scorer.loss) is Softmax:
+            return SoftmaxOfProducts.apply(positives, scorer.tempered(queries), candidates, known)
         with autocast(queries.device, self.precision):
-            negatives = scorer.score(_padded(queries, 32), _padded(candidates, 64))
+            negatives = scorer.score(padded(queries, ROUND_QUERIES), padded(candidates, ROUND_CANDIDATES))
         with torch.no_grad():  # In place and unseen by autograd, as a loss has no gradient at -inf.
             negatives[:, len(candidates) :] = -torch.inf
-            negatives[known[0], known[1]] = -torch.inf
-        return scorer.loss(_padded(positives, 32), negatives)[:count]
+            negatives.index_put_(tuple(known), negatives.new_full((), -torch.inf))
+        return scorer.loss(padded(positives, ROUND_QUERIES), negatives)[:count]
 
     def of_outputs(
         self, scorer: Scorer, heads: Encoded, relations: Tensor, tails: Encoded, extras: dict[str, Tensor]
@@ -69,21 +80,3 @@ class Objective:
         outputs = scorer.decoder.outputs(heads, relations, tails)
         losses = None if outputs is None else scorer.loss.of_outputs(outputs, extras)
         return 0.0 if losses is None else losses
-
-
-def _padded(rows: Tensor, multiple: int) -> Tensor:
-    return torch.cat([rows, rows.new_zeros(-len(rows) % multiple, *rows.shape[1:])])
-
-
-class _SumOfCubes(torch.autograd.Function):
-    """squares [m, any] -> the sum [m] of their powers of 1.5, which `pow` computes ten times as slowly."""
-
-    @staticmethod
-    def forward(ctx: Any, squares: Tensor) -> Tensor:
-        roots = squares.sqrt()
-        ctx.save_for_backward(roots)
-        return (squares * roots).sum(1)
-
-    @staticmethod
-    def backward(ctx: Any, *gradients: Tensor) -> Tensor:
-        return ctx.saved_tensors[0] * (1.5 * gradients[0])[:, None]

@@ -147,8 +147,8 @@ def _adagrad(weights: Tensor, squares: Tensor, slots: Tensor, gradient: Tensor, 
     """Update only the rows `slots [k]`, by their `gradient [k, dim]`."""
     sums = squares.index_select(0, slots).addcmul_(gradient, gradient)
     squares.index_copy_(0, slots, sums)
-    sums.add_(FLOOR * sums.mean(1, keepdim=True) + EPSILON**2).sqrt_()
-    weights.index_copy_(0, slots, weights.index_select(0, slots).addcdiv_(gradient, sums, value=-rate))
+    sums.add_(FLOOR * sums.mean(1, keepdim=True) + EPSILON**2).rsqrt_()
+    weights.index_add_(0, slots, sums.mul_(gradient), alpha=-rate)
 
 
 def _parts(model: LinkModel) -> dict[int, str]:

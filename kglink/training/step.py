@@ -134,6 +134,7 @@ class Gradients:
                 ends = [Encoded(end.vectors) for end in ends]
             head, tail = ends[0].at(heads), ends[1].at(tails)
             further = self.objective.of_outputs(scorer, head, relations, tail, extras)
+            further = further + self.objective.of_entities(scorer, head.vectors, tail.vectors)
             for side in pair.trained_sides:
                 given, answers = (
                     (head.vectors, tail.vectors) if side == "tail" else (tail.vectors, head.vectors)

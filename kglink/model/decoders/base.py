@@ -54,9 +54,13 @@ class Decoder(Component):
             return torch.cat([self.score(*block).diagonal() for block in blocks])
         return (queries * candidates).sum(-1)
 
-    def factors(self, given: Tensor, relations: Tensor, answers: Tensor) -> list[Tensor]:
-        """The squared magnitudes [m, any] that N3 and L2 penalise."""
-        return [given.square(), answers.square()]
+    def factors(self, vectors: Tensor) -> Tensor:
+        """vectors [m, dim] -> [m, parts, any]: the numbers that N3 and L2 penalise. Complex ones have 2 parts."""
+        return vectors[:, None]
+
+    def relation_factors(self) -> Tensor | None:
+        """The same [relations, parts, any] of the relations, if they are penalised."""
+        return None
 
     def outputs(self, heads: Encoded, relations: Tensor, tails: Encoded) -> Tensor | None:
         """Anything else [m, ...] to say of m triples, such as a logit for each token of the head.

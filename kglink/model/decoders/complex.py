@@ -1,5 +1,7 @@
 """ComplEx (Trouillon et al., 2016). A vector's first half is real and its second half imaginary."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
@@ -23,8 +25,11 @@ class ComplEx(Decoder):
     def queries(self, given: Tensor, relations: Tensor) -> Tensor:
         return multiply(given, self.relations.index_select(0, relations))
 
-    def factors(self, given: Tensor, relations: Tensor, answers: Tensor) -> list[Tensor]:
-        return [squared_moduli(x) for x in (given, self.relations.index_select(0, relations), answers)]
+    def factors(self, vectors: Tensor) -> Tensor:
+        return vectors.unflatten(1, (2, -1))
+
+    def relation_factors(self) -> Tensor:
+        return self.factors(self.relations)
 
 
 def half_of(dim: int) -> int:
@@ -35,11 +40,27 @@ def half_of(dim: int) -> int:
 
 def multiply(left: Tensor, right: Tensor) -> Tensor:
     """[m, dim], [m, dim] -> [m, dim], number by complex number."""
+    return _Product.apply(left, right)
+
+
+class _Product(torch.autograd.Function):
+    """Autograd would make twice as many passes, and a tensor for each."""
+
+    @staticmethod
+    def forward(ctx: Any, left: Tensor, right: Tensor) -> Tensor:
+        ctx.save_for_backward(left, right)
+        return _times(left, right, 1)
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, Tensor]:
+        left, right = ctx.saved_tensors
+        return _times(gradients[0], right, -1), _times(gradients[0], left, -1)
+
+
+def _times(left: Tensor, right: Tensor, sign: int) -> Tensor:
+    """The product with `right`, or with its conjugate for the sign -1."""
     (a, b), (c, d) = left.chunk(2, -1), right.chunk(2, -1)
-    return torch.cat([a * c - b * d, a * d + b * c], -1)
-
-
-def squared_moduli(vectors: Tensor) -> Tensor:
-    """[m, dim] -> [m, dim / 2]."""
-    real, imaginary = vectors.square().chunk(2, -1)
-    return real + imaginary
+    result = left.unflatten(-1, (2, -1)) * c[..., None, :]
+    result[..., 0, :].addcmul_(b, d, value=-sign)
+    result[..., 1, :].addcmul_(a, d, value=sign)
+    return result.flatten(-2)

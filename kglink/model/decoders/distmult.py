@@ -20,5 +20,5 @@ class DistMult(Decoder):
     def queries(self, given: Tensor, relations: Tensor) -> Tensor:
         return given * self.relations.index_select(0, relations)
 
-    def factors(self, given: Tensor, relations: Tensor, answers: Tensor) -> list[Tensor]:
-        return [given.square(), self.relations.index_select(0, relations).square(), answers.square()]
+    def relation_factors(self) -> Tensor:
+        return self.factors(self.relations)

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from kglink.model.decoders.complex import half_of, multiply, squared_moduli
+from kglink.model.decoders.complex import half_of, multiply
 from kglink.model.decoders.distance import TINY, Distance
 
 
@@ -23,4 +23,5 @@ class RotatE(Distance):
         return multiply(given, torch.cat([angles.cos(), angles.sin()], -1))
 
     def lengths(self, differences: Tensor) -> Tensor:
-        return squared_moduli(differences).clamp(min=TINY).sqrt()
+        real, imaginary = differences.square().chunk(2, -1)
+        return (real + imaginary).clamp(min=TINY).sqrt()

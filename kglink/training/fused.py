@@ -1,0 +1,70 @@
+"""The two terms of the usual loss, with gradients written by hand: they pass over memory far less often."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+# A CPU compiles a kernel for each new shape of a 16-bit product, and a GPU likes round sizes too.
+ROUND_QUERIES, ROUND_CANDIDATES = 32, 32
+
+
+def padded(rows: Tensor, multiple: int, dtype: torch.dtype | None = None, spare: int = 0) -> Tensor:
+    """`rows`, then at least `spare` rows of zeros, up to a multiple."""
+    count = len(rows) + spare
+    result = rows.new_empty(count + -count % multiple, *rows.shape[1:], dtype=dtype)
+    result[: len(rows)], result[len(rows) :] = rows, 0
+    return result
+
+
+class SoftmaxOfProducts(torch.autograd.Function):
+    """`Softmax` of `queries [m, width] @ candidates [n, width].T`, less the `known [2, k]` places, in bf16.
+
+    The scores are written once and the probabilities once. Each query's own gradient scales its vector
+    rather than its row of the matrix. A loss reads at most 87, past which a probability is 0 in bf16; its
+    gradient is right all the same.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, positives: Tensor, queries: Tensor, candidates: Tensor, known: Tensor) -> Tensor:
+        m, n = len(queries), len(candidates)
+        candidates = padded(candidates, ROUND_CANDIDATES, torch.bfloat16, spare=1)
+        scores = padded(queries, ROUND_QUERIES, torch.bfloat16) @ candidates.T
+        scores[:m, n], scores[:, n + 1 :] = positives, -torch.inf  # Column n holds each query's own answer.
+        scores.index_put_((known[0], known[1]), scores.new_full((), -torch.inf))
+        probabilities = scores.softmax(1)
+        own = probabilities[:m, n].float()
+        probabilities[:, n] = 0
+        others = probabilities[:m].sum(1).float()  # 1 - own has no bits left for a query that is answered well.
+        ctx.save_for_backward(queries, candidates, probabilities, others)
+        ctx.n = n
+        return (others / own.clamp(min=torch.finfo().tiny)).log1p()
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, Tensor, Tensor, None]:
+        (queries, candidates, probabilities, others), scale = ctx.saved_tensors, gradients[0][:, None]
+        to_queries = (probabilities @ candidates)[: len(queries)].float().mul_(scale)
+        to_candidates = probabilities.T @ padded(queries * scale, ROUND_QUERIES, torch.bfloat16)
+        return -others * gradients[0], to_queries, to_candidates[: ctx.n].float(), None
+
+
+class Penalty(torch.autograd.Function):
+    """factors [m, parts, any] -> [m]: the sum of n3 |x|³ + l2 |x|² over numbers x that have `parts`."""
+
+    @staticmethod
+    def forward(ctx: Any, factors: Tensor, n3: float, l2: float) -> Tensor:
+        first, *rest = factors.unbind(1)
+        squares = first * first
+        for part in rest:
+            squares.addcmul_(part, part)
+        lengths = squares.sqrt()
+        ctx.save_for_backward(factors, lengths)
+        ctx.n3, ctx.l2 = n3, l2
+        of_squares = l2 * squares.sum(1) if l2 else 0
+        return n3 * squares.mul_(lengths).sum(1) + of_squares
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None, None]:
+        (factors, lengths), scale = ctx.saved_tensors, gradients[0][:, None]
+        slopes = lengths * (3 * ctx.n3 * scale)
+        return factors * (slopes.add_(2 * ctx.l2 * scale) if ctx.l2 else slopes)[:, None], None, None

@@ -4,10 +4,13 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 SCRIPTS = Path(__file__).resolve().parent.parent
+CORES = 2
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 
 
@@ -15,7 +18,7 @@ def environment() -> dict[str, str]:
     return os.environ | {
         "OMP_NUM_THREADS": "1",
         "TOKENIZERS_PARALLELISM": "false",
-        "PYTHONPATH": str(SCRIPTS),
+        "PYTHONPATH": os.pathsep.join([str(SCRIPTS), *filter(None, [os.environ.get("PYTHONPATH")])]),
     }
 
 
@@ -24,12 +27,31 @@ def launch(processes: int, *arguments: object) -> str:
     command = [sys.executable, "-m", "accelerate.commands.launch", "--num_processes", str(processes)]
     if processes > 1:
         command += ["--config_file", str(SCRIPTS.parent / "accelerate_config.yaml")]
-    result = subprocess.run(
-        [*command, *map(str, arguments)], env=environment(), capture_output=True, text=True
-    )
+    return _run([*command, *map(str, arguments)])
+
+
+def _run(command: list[str]) -> str:
+    result = subprocess.run(command, env=environment(), capture_output=True, text=True)
     if result.returncode:
         sys.exit(result.stderr)
     return result.stdout
+
+
+def call(module: str, function: str, processes: int = 1, **arguments: Any) -> dict[str, Any]:
+    """Run a function that `benchmarks.module` serves, in fresh processes and with a scratch `folder`."""
+    with tempfile.TemporaryDirectory() as folder:
+        arguments = json.dumps({"folder": folder} | arguments, default=str)
+        command = ["-m", f"benchmarks.{module}", function, arguments]
+        if processes > 1:
+            return json.loads(launch(processes, *command).splitlines()[-1])
+        return json.loads(_run([sys.executable, *command]).splitlines()[-1])
+
+
+def serve(*functions: Callable[..., dict[str, Any]]) -> None:
+    """The other end of `call`."""
+    result = {function.__name__: function for function in functions}[sys.argv[1]](**json.loads(sys.argv[2]))
+    if os.environ.get("RANK", "0") == "0":
+        print(json.dumps(result), flush=True)
 
 
 def write_config(folder: Path, config: dict[str, Any]) -> Path:

@@ -175,9 +175,9 @@ class Route:
         self.wanted = slots
         if world.size > 1:
             ones = [1] * world.size
-            counts = owners.bincount(minlength=world.size)
+            counts = owners.new_zeros(world.size).index_add_(0, owners, torch.ones_like(owners))
             self.order = owners.argsort(stable=True)
-            self.asked, self.served = counts.tolist(), world.all_to_all(counts, ones, ones).tolist()
+            self.asked, self.served = torch.stack([counts, world.all_to_all(counts, ones, ones)]).tolist()
             self.wanted = world.all_to_all(slots[self.order], self.asked, self.served)
 
     @classmethod

@@ -59,19 +59,21 @@ class Batch:
     next: Cursor
 
     def to(self, device: torch.device | str) -> "Batch":
-        return _apply(self, lambda tensor: tensor.to(device, non_blocking=True))
+        return each_tensor(self, lambda tensor: tensor.to(device, non_blocking=True))
 
     def pin_memory(self) -> "Batch":
-        return _apply(self, Tensor.pin_memory)
+        return each_tensor(self, Tensor.pin_memory)
 
 
-def _apply(value: Any, function: Callable[[Tensor], Any]) -> Any:
+def each_tensor(value: Any, function: Callable[[Tensor], Any]) -> Any:
     if isinstance(value, Tensor):
         return function(value)
     if isinstance(value, dict):
-        return {key: _apply(item, function) for key, item in value.items()}
+        return {key: each_tensor(item, function) for key, item in value.items()}
     if is_dataclass(value) and not isinstance(value, type):
-        return replace(value, **{f.name: _apply(getattr(value, f.name), function) for f in fields(value)})
+        return replace(
+            value, **{f.name: each_tensor(getattr(value, f.name), function) for f in fields(value)}
+        )
     return value
 
 
@@ -97,7 +99,7 @@ def _sent_by_worker(batch: Batch) -> tuple[Any, ...]:
                 return _Copied(tensor.numpy())
         return tensor
 
-    return Batch, tuple(_apply(getattr(batch, field.name), copied) for field in fields(batch))
+    return Batch, tuple(each_tensor(getattr(batch, field.name), copied) for field in fields(batch))
 
 
 ForkingPickler.register(Batch, _sent_by_worker)

@@ -10,7 +10,7 @@ from kglink.batching.batch import Attached, Batch, Pool
 from kglink.batching.sampler import Share
 from kglink.data.graph import Graph
 from kglink.data.known import KnownAnswers, Packing
-from kglink.data.ragged import Ragged
+from kglink.data.ragged import Ragged, distinct
 from kglink.errors import InputError, suggest
 from kglink.schema import ANSWER, GIVEN, Pair, Side
 
@@ -41,7 +41,7 @@ class Collate:
             wanted[pair.tail].append(triples[pair.name][:, 2])
         for type, provided in share.candidates.items():
             wanted[type].append(provided[share.rank])
-        ids = {type: np.unique(np.concatenate(parts)) for type, parts in wanted.items()}
+        ids = {type: distinct(np.concatenate(parts)) for type, parts in wanted.items()}
 
         def local(type: str, global_ids: np.ndarray) -> Tensor:
             return torch.from_numpy(np.searchsorted(ids[type], global_ids))
@@ -98,7 +98,7 @@ class Collate:
         rows = pair.both_ways(share.triples.rows[share.triples.pairs == number])
         packing = Packing(len(pair.relations), self.schema.entities[pair.answer_type(side)])
         keys = packing.pack(rows[:, GIVEN[side]], rows[:, 1], rows[:, ANSWER[side]])
-        return KnownAnswers(np.unique(keys), packing)
+        return KnownAnswers(distinct(keys), packing)
 
 
 def take(inputs: Inputs, rows: np.ndarray) -> dict[str, Tensor]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from kglink.batching.triples import Triples
+from kglink.data.ragged import distinct
 from kglink.errors import InputError
 
 
@@ -78,7 +79,7 @@ def providers(
     `ends [m, 2]` are the nodes of the step's triples and `owners [m]` their processes. A process that needs a
     candidate for its own triples provides it at no cost; the rest go to the processes with the least work.
     """
-    needed, by = np.divmod(np.unique(ends * processes + owners[:, None]), processes)
+    needed, by = np.divmod(distinct(ends * processes + owners[:, None]), processes)
     at = np.searchsorted(needed, candidates).clip(max=len(needed) - 1)
     result = by[at]
     spare = np.flatnonzero(needed[at] != candidates)

@@ -8,6 +8,7 @@ from pydantic import NonNegativeInt, StrictBool
 
 from kglink.batching.triples import Triples
 from kglink.data.graph import Graph
+from kglink.data.ragged import distinct
 from kglink.schema import ANSWER, GIVEN, Pair, Side
 from kglink.settings import Settings
 
@@ -74,14 +75,14 @@ def draw_candidates(
                 chosen[type].append(_some_of_each(*found, negatives.false_triples, random))
 
     for type, parts in answers.items():
-        in_batch, entities = np.unique(np.concatenate(parts)), graph.schema.entities[type]
+        in_batch, entities = distinct(np.concatenate(parts)), graph.schema.entities[type]
         if negatives.in_batch is not True:
             in_batch = random.permutation(in_batch)[: int(negatives.in_batch)]
         uniform = random.choice(
             entities, negatives.uniform_count(type, entities), replace=False, shuffle=False
         )
         chosen[type] += [in_batch, uniform]
-    return {type: np.unique(np.concatenate(parts)) for type, parts in chosen.items() if parts}
+    return {type: distinct(np.concatenate(parts)) for type, parts in chosen.items() if parts}
 
 
 def _some_of_each(

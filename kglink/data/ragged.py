@@ -13,6 +13,12 @@ def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     return np.repeat(starts - (ends - lengths), lengths) + np.arange(ends[-1] if len(ends) else 0)
 
 
+def distinct(numbers: np.ndarray) -> np.ndarray:
+    """The distinct integers, sorted. On a step's few thousand, `np.unique` hashes and is ten times slower."""
+    numbers = np.sort(numbers, axis=None)
+    return np.concatenate([numbers[:1], numbers[1:][numbers[1:] != numbers[:-1]]])
+
+
 @dataclass(frozen=True)
 class Ragged:
     """Row `i` is `values[offsets[i]:offsets[i + 1]]`. A batch gets its rows padded, beside a mask."""

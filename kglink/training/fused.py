@@ -35,7 +35,7 @@ class SoftmaxOfProducts(torch.autograd.Function):
         probabilities = scores.softmax(1)
         own = probabilities[:m, n].float()
         probabilities[:, n] = 0
-        others = probabilities[:m].sum(1).float()  # 1 - own has no bits left for a query that is answered well.
+        others = probabilities[:m].sum(1).float()  # 1 - own has no bits left where own is near 1.
         ctx.save_for_backward(queries, candidates, probabilities, others)
         ctx.n = n
         return (others / own.clamp(min=torch.finfo().tiny)).log1p()

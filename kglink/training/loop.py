@@ -16,6 +16,7 @@ from kglink.training.meter import Meter
 from kglink.training.mining import Miner
 from kglink.training.objective import Objective
 from kglink.training.optimizer import rate_factor
+from kglink.training.prefetch import prefetched
 from kglink.training.setup import make_sampler
 from kglink.training.signals import ignore_signals, started_safely
 from kglink.training.state import State
@@ -62,8 +63,9 @@ class Loop:
                 self.miner.mine()
             self.sampler.mined = self.miner.lists()
             self.sampler.cursor = start = Cursor(progress.epoch, progress.position)
-            for batch in self.meter.batches(started_safely(self.loader)):
-                self._step(batch)
+            batches = prefetched(started_safely(self.loader), state.model.world.device)
+            for host, batch in self.meter.batches(batches):
+                self._step(host, batch)
                 self._validate_and_log()
                 if progress.step % state.args.checkpoint_every == 0:
                     state.save()
@@ -72,14 +74,14 @@ class Loop:
             if start == Cursor(progress.epoch, progress.position):
                 raise InputError(f"epoch {start.epoch + 1} has no triples: a stream is empty, or was used up")
 
-    def _step(self, batch: Batch) -> None:
+    def _step(self, host: Batch, batch: Batch) -> None:
         state, progress, optimizer = self.state, self.state.progress, self.state.optimizer
         step, epoch = progress.step + 1, progress.epoch + 1
         factor = rate_factor(state.args, step, state.share_done or 0.0)
         if not state.model.training:
             state.model.train()
 
-        loss, losses = self.gradients.compute(batch, step, optimizer.loss_scale)
+        loss, losses = self.gradients.compute(host, batch, step, optimizer.loss_scale)
         reduced = optimizer.reduce(loss)
         optimizer.update(reduced, step, factor)
 

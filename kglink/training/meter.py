@@ -23,18 +23,18 @@ class Meter:
             encoder for _, encoder in model.each_encoder() if isinstance(encoder, Transformer)
         ]
 
-    def batches(self, loader: Iterable[Batch]) -> Iterator[Batch]:
-        """The loader's batches, on the device. A step begins when one is asked for."""
+    def batches(self, loader: Iterable[tuple[Batch, Batch]]) -> Iterator[tuple[Batch, Batch]]:
+        """The loader's batches, each on the host and on the device. A step begins when one is asked for."""
         self._begin()
-        for batch in loader:
+        for host, batch in loader:
             self.counts["loading"] += time.perf_counter() - self.began
-            self.counts["triples"] += sum(len(rows) for rows in batch.pairs.values())
-            for type, attached in batch.entities.items():
+            self.counts["triples"] += sum(len(rows) for rows in host.pairs.values())
+            for type, attached in host.entities.items():
                 self.counts["entities"] += len(attached.ids)
                 self.counts["cost"] += int(
                     self.sampler.costs[attached.ids.numpy() + self.sampler.nodes.starts[type]].sum()
                 )
-            yield batch.to(self.world.device)
+            yield host, batch
             self._begin()
 
     def _begin(self) -> None:

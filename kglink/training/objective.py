@@ -52,7 +52,9 @@ class Objective:
         return each.index_select(0, relations) if isinstance(each, Tensor) else each
 
     def _penalty(self, scorer: Scorer, factors: Tensor) -> Tensor | float:
-        return Penalty.apply(factors, self.n3, self.l2) if (self.n3 or self.l2) and not scorer.normalize else 0.0
+        return (
+            Penalty.apply(factors, self.n3, self.l2) if (self.n3 or self.l2) and not scorer.normalize else 0.0
+        )
 
     def _against_pool(
         self, scorer: Scorer, queries: Tensor, positives: Tensor, candidates: Tensor, known: Tensor

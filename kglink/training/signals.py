@@ -51,10 +51,9 @@ def started_safely(loader: Iterable[Item]) -> Iterator[Item]:
     """Iterate over a DataLoader. Its workers start with signals held back, until they can ignore them."""
     before = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
     try:
-        items = iter(loader)
+        return iter(loader)
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
-    yield from items
 
 
 def ignore_signals(worker: int) -> None:

@@ -49,13 +49,16 @@ class Gradients:
             inputs[type] |= {f"{name}/{key}": rows for key, rows in self.model.inputs(type, name).items()}
         return inputs
 
-    def compute(self, batch: Batch, step: int, scale: float = 1.0) -> tuple[Tensor, list[QueryLosses]]:
-        """Returns this process's part of the loss, and each query's. `scale` multiplies the gradients."""
+    def compute(self, host: Batch, batch: Batch, step: int, scale: float) -> tuple[Tensor, list[QueryLosses]]:
+        """Returns this process's part of the loss, and each query's. `scale` multiplies the gradients.
+
+        `host` is the batch before it went to the device. Reading that one does not wait for a GPU.
+        """
         seed = seed_of(self.seed, step, self.world.rank)
 
         # Encode this process's entities. Gradients will collect in detached copies of their vectors.
         passes = {(type, name): self._encode(batch, type, name, seed) for type, name in self.encoders}
-        outputs = {view: self._sum(view, passes, batch, step) for view in self.views}
+        outputs = {view: self._sum(view, passes, host, step) for view in self.views}
         entities = {view: detached(output) for view, output in outputs.items()}
 
         # Exchange: every process gets all candidates.
@@ -73,7 +76,7 @@ class Gradients:
         for piece in range(self.pieces):
             losses = []
             for pair in pairs:
-                for found in self._losses(batch, pair, piece, entities, pools):
+                for found in self._losses(host, batch, pair, piece, entities, pools):
                     losses.append(found.losses.sum() * (pair.weight / queries))
                     details.append(QueryLosses(pair.name, found.side, found.relations, found.losses.detach()))
             if losses:
@@ -98,9 +101,7 @@ class Gradients:
         encoder = self.model.encoders[type][name]
         return EncoderPass(self.model, encoder, inputs, self.pieces, seed_of(seed, type, name))
 
-    def _sum(
-        self, view: View, passes: dict[tuple[str, str], EncoderPass], batch: Batch, step: int
-    ) -> Encoded:
+    def _sum(self, view: View, passes: dict[tuple[str, str], EncoderPass], host: Batch, step: int) -> Encoded:
         """The sum of a view's encoders, with the states of the first that has any."""
         type, names = view
         parts = []
@@ -108,17 +109,21 @@ class Gradients:
             encoder, encoded = self.model.encoders[type][name], passes[type, name].encoded
             if isinstance(encoder, Embedding) and encoder.dropout and len(names) > 1:
                 # Keyed by the global id, so every process that holds an entity drops it or none does.
-                draws = uniform(
-                    batch.entities[type].ids.cpu().numpy(), seed_of(self.seed, "drop", step, type)
-                )
-                kept = torch.from_numpy(draws >= encoder.dropout).to(encoded.vectors)
+                draws = uniform(host.entities[type].ids.numpy(), seed_of(self.seed, "drop", step, type))
+                kept = torch.from_numpy(draws >= encoder.dropout).to(self.world.device, non_blocking=True)
                 encoded = Encoded(encoded.vectors * kept[:, None])
             parts.append(encoded)
         vectors = sum((part.vectors for part in parts[1:]), parts[0].vectors)
         return next((part for part in parts if part.states is not None), parts[0])._replace(vectors=vectors)
 
     def _losses(
-        self, batch: Batch, pair: Pair, piece: int, entities: dict[View, Encoded], pools: dict[View, Tensor]
+        self,
+        host: Batch,
+        batch: Batch,
+        pair: Pair,
+        piece: int,
+        entities: dict[View, Encoded],
+        pools: dict[View, Tensor],
     ) -> Iterator[QueryLosses]:
         """For each side, the losses of a piece of this process's triples of a pair, over its scorers."""
         count = len(batch.pairs[pair.name])
@@ -141,8 +146,7 @@ class Gradients:
                 )
                 pool, known = pools[scorer.views[pair.answer_type(side)]], batch.known[pair.name, side]
                 if self.pieces > 1:
-                    known = known[:, (known[0] >= rows.start) & (known[0] < rows.stop)]
-                    known[0] -= rows.start
+                    known = _of_rows(host.known[pair.name, side], rows).to(known.device, non_blocking=True)
                 yield (
                     self.objective.of_queries(scorer, side, given, relations, answers, pool, known) + further
                 )
@@ -152,3 +156,8 @@ class Gradients:
             yield QueryLosses(
                 pair.name, side, relations, sum(losses[1:], losses[0]) * extras.get("weight", 1)
             )
+
+
+def _of_rows(known: Tensor, rows: slice) -> Tensor:
+    """The part of known [2, k] that lies in some rows, counted from the first of them."""
+    return known[:, (known[0] >= rows.start) & (known[0] < rows.stop)] - torch.tensor([[rows.start], [0]])

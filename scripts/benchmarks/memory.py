@@ -70,7 +70,7 @@ def _run(folder: Path, entity: dict[str, Any]) -> dict[str, Any]:
         process = psutil.Popen(command, env=environment(), stdout=log, stderr=subprocess.STDOUT)
         while process.poll() is None:
             with suppress(psutil.Error, OSError):
-                peak = max(peak, sum(map(_private_kb, [process, *process.children(recursive=True)])))
+                peak = max(peak, sum(map(private_kb, [process, *process.children(recursive=True)])))
             time.sleep(0.05)
     output = (folder / "log").read_text()
     if process.returncode:
@@ -81,7 +81,7 @@ def _run(folder: Path, entity: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _private_kb(process: psutil.Process) -> int:
+def private_kb(process: psutil.Process) -> int:
     return sum(
         map(int, re.findall(r"Pss_Anon:\s+(\d+)", Path(f"/proc/{process.pid}/smaps_rollup").read_text()))
     )

@@ -53,10 +53,12 @@ def text(
     config = wn18rr_config(Path(data))
     encoder = {"kind": "transformer", "model": model, "max_tokens": 50, "dropout": dropout}
     config["entities"]["entity"] = {"file": f"{data}/entity2text.tsv", "encoders": [encoder]}
-    config["pairs"]["links"] |= {"decoder": {"kind": "dot"}} | ({} if evaluate else {"valid": None, "test": None})
+    config["pairs"]["links"] |= {"decoder": {"kind": "dot"}} | (
+        {} if evaluate else {"valid": None, "test": None}
+    )
     config["train"] = {"batch_size": 128, "max_steps": steps, "negatives": {"uniform": 0}} | settings
     config["train"] |= {"log_every": 1, "learning_rate": {"networks": 0}}  # The peer has no relation vectors.
-    trainer = _trainer(folder, config, clock := Clock())
+    trainer = trainer_for(folder, config, clock := Clock())
     if evaluate:
         metrics = trainer.train()
         return {"valid_mrr": metrics["valid"]["mrr"]}
@@ -85,7 +87,7 @@ class Finish(kglink.Callback):
 
 def ranking(folder: str, data: str) -> dict[str, Any]:
     """Queries a second over the valid split, of a model trained for an epoch like the peer's."""
-    trainer = _trainer(folder, wn18rr_config(Path(data)) | {"train": IDS | {"epochs": 1}}, Clock())
+    trainer = trainer_for(folder, wn18rr_config(Path(data)) | {"train": IDS | {"epochs": 1}}, Clock())
     trainer.train()
     start = time.perf_counter()
     with trainer.model.train().catalogue() as catalogue:
@@ -115,7 +117,7 @@ def products(folder: str) -> dict[str, Any]:
     return rates
 
 
-def _trainer(folder: str, config: dict[str, Any], clock: Clock) -> kglink.Trainer:
+def trainer_for(folder: str, config: dict[str, Any], clock: Clock) -> kglink.Trainer:
     loaded = load_config(write_config(Path(folder), config))
     trainer = build_trainer(loaded, build_graph(loaded))
     trainer.callbacks = [clock]
@@ -123,7 +125,7 @@ def _trainer(folder: str, config: dict[str, Any], clock: Clock) -> kglink.Traine
 
 
 def _train(folder: str, config: dict[str, Any], clock: Clock) -> tuple[dict[str, Any], Clock]:
-    return _trainer(folder, config, clock).train(), clock
+    return trainer_for(folder, config, clock).train(), clock
 
 
 def _speed(clock: Clock, warm_up: int, triples: float) -> dict[str, Any]:

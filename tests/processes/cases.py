@@ -73,9 +73,9 @@ def train(config, output, overrides):
         texts.append(len(inputs["tokens"]))
         return read(self, inputs)
 
-    def recorded_compute(self, batch, step, scale):
+    def recorded_compute(self, host, batch, step, scale):
         before = sum(texts)
-        result = compute(self, batch, step, scale)
+        result = compute(self, host, batch, step, scale)
         seen["steps"].append({"batch": batch, "texts": sum(texts) - before})
         return result
 

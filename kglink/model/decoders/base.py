@@ -55,7 +55,7 @@ class Decoder(Component):
         return (queries * candidates).sum(-1)
 
     def factors(self, vectors: Tensor) -> Tensor:
-        """vectors [m, dim] -> [m, parts, any]: the numbers that N3 and L2 penalise. Complex ones have 2 parts."""
+        """vectors [m, dim] -> [m, parts, any]: what N3 and L2 penalise. A complex number has 2 parts."""
         return vectors[:, None]
 
     def relation_factors(self) -> Tensor | None:

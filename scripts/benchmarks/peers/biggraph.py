@@ -94,9 +94,15 @@ def _train(config: ConfigSchema, epochs: int) -> None:
 def _valid_mrr(config: ConfigSchema, batch_size: int = 500) -> float:
     relations = [attr.evolve(relation, all_negs=True) for relation in config.relations]
     valid = attr.evolve(
-        config, edge_paths=config.edge_paths[1:2], relations=relations, num_uniform_negs=0, batch_size=batch_size
+        config,
+        edge_paths=config.edge_paths[1:2],
+        relations=relations,
+        num_uniform_negs=0,
+        batch_size=batch_size,
     )
-    *_, (_, _, stats) = do_eval_and_report_stats(valid, None, FilteredRankingEvaluator(valid, config.edge_paths))
+    *_, (_, _, stats) = do_eval_and_report_stats(
+        valid, None, FilteredRankingEvaluator(valid, config.edge_paths)
+    )
     return stats.metrics["mrr"]
 
 

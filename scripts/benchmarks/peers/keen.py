@@ -33,7 +33,12 @@ class Clock(TrainingCallback):
 
 
 def speed(
-    folder: str, data: str, seconds: float = 10, negatives: int | str = 64, batch_size: int = 1024, lr: float = 0.3
+    folder: str,
+    data: str,
+    seconds: float = 10,
+    negatives: int | str = 64,
+    batch_size: int = 1024,
+    lr: float = 0.3,
 ) -> dict[str, Any]:
     """Triples a second, each with both of its sides, and the valid MRR after `seconds`."""
     torch.set_num_threads(CORES)
@@ -65,7 +70,10 @@ def speed(
     queries = len(ends[:, :2].unique(dim=0)) + len(ends[:, 1:].unique(dim=0))
     per_row = len(ends) / queries if negatives == "all" else 0.5
     rate = per_row * batch_size * (len(clock.times) - WARM_UP) / (clock.times[-1] - clock.times[WARM_UP - 1])
-    return {"rate": rate, "valid_mrr": _valid_mrr(model, whole.map_triples(splits["valid"]), whole.mapped_triples)}
+    return {
+        "rate": rate,
+        "valid_mrr": _valid_mrr(model, whole.map_triples(splits["valid"]), whole.mapped_triples),
+    }
 
 
 @torch.no_grad()
@@ -75,7 +83,9 @@ def _valid_mrr(model: ComplEx, valid: torch.Tensor, known: torch.Tensor) -> floa
 
     def directed(triples: torch.Tensor) -> torch.Tensor:
         heads, numbers, tails = triples.T
-        return torch.cat([torch.stack([heads, 2 * numbers, tails], 1), torch.stack([tails, 2 * numbers + 1, heads], 1)])
+        return torch.cat(
+            [torch.stack([heads, 2 * numbers, tails], 1), torch.stack([tails, 2 * numbers + 1, heads], 1)]
+        )
 
     answers: dict[tuple[int, int], list[int]] = {}
     for given, relation, answer in directed(known).tolist():

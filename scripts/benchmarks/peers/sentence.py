@@ -32,7 +32,9 @@ def speed(
     torch.set_num_threads(CORES)
     texts = dict(line.split("\t") for line in (Path(data) / "entity2text.tsv").read_text().splitlines())
     triples = [line.split("\t") for line in (Path(data) / "train.tsv").read_text().splitlines()]
-    pairs = Dataset.from_dict({side: [texts[t[place]] for t in triples] for side, place in (("a", 0), ("b", 2))})
+    pairs = Dataset.from_dict(
+        {side: [texts[t[place]] for t in triples] for side, place in (("a", 0), ("b", 2))}
+    )
     rates = {"hidden_dropout_prob": dropout, "attention_probs_dropout_prob": dropout}
     model = SentenceTransformer(MINILM, device="cpu", config_kwargs=rates)
     model.max_seq_length = 50

@@ -1,0 +1,37 @@
+"""Planning, collating and copying the next step's batch while this step computes."""
+
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+
+import torch
+
+from kglink.batching.batch import Batch, each_tensor
+
+
+def prefetched(batches: Iterator[Batch], device: torch.device) -> Iterator[tuple[Batch, Batch]]:
+    """Each batch on the host and on `device`, made on a thread while the one before is in use.
+
+    Table rows are not fetched early, as the step before changes them.
+    """
+    streams = (
+        (torch.cuda.Stream(device), torch.cuda.current_stream(device)) if device.type == "cuda" else None
+    )
+
+    def make() -> tuple[Batch, Batch] | None:
+        if (host := next(batches, None)) is None:
+            return None
+        return host, _copied(host, device, *streams) if streams else host.to(device)
+
+    with ThreadPoolExecutor(1, "kglink-prefetch") as thread:
+        coming = thread.submit(make)
+        while both := coming.result():
+            coming = thread.submit(make)
+            yield both
+
+
+def _copied(host: Batch, device: torch.device, copies: torch.cuda.Stream, steps: torch.cuda.Stream) -> Batch:
+    with torch.cuda.stream(copies):
+        batch = host.to(device)
+    copies.synchronize()
+    each_tensor(batch, lambda tensor: tensor.record_stream(steps))  # Or its memory could be reused too soon.
+    return batch

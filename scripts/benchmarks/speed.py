@@ -1,0 +1,114 @@
+"""kglink beside its peers on WN18RR, and on two processes beside one. The contestants take turns."""
+
+import statistics
+import tempfile
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from benchmarks.running import CORES, call
+
+ROUNDS = 3
+TEXT_STEPS = {"steps": 14, "warm_up": 2}
+GOAL, SECONDS = 0.45, 120
+# Of the settings in `measure_keen`, those with the best valid MRR at equal time, and the usual 64 negatives.
+KEEN = {"pykeen": {"negatives": 4, "batch_size": 8192}, "pykeen_64": {"negatives": 64, "batch_size": 1024}}
+
+Contestant = Callable[[], dict[str, Any]]
+
+
+def measure_ids(folder: Path, wn18rr: Path) -> dict[str, Any]:
+    ours = partial(call, "ours", "ids", data=wn18rr)
+    contestants = {
+        "kglink": partial(ours, processes=CORES),
+        "kglink_one_process": ours,
+        "kglink_fp32": partial(ours, processes=CORES, precision="fp32", epochs=2),
+        "biggraph": partial(call, "peers.biggraph", "speed", data=wn18rr),
+    }
+    for name, settings in KEEN.items():
+        contestants[name] = partial(call, "peers.keen", "speed", data=wn18rr, seconds=5, **settings)
+    return _in_turn("triples_per_second", contestants)
+
+
+def measure_ranking(folder: Path, wn18rr: Path) -> dict[str, Any]:
+    contestants = {
+        "kglink": partial(call, "ours", "ranking", CORES, data=wn18rr),
+        "biggraph": partial(call, "peers.biggraph", "ranking", data=wn18rr),
+    }
+    return _in_turn("queries_per_second", contestants)
+
+
+def measure_transformer(folder: Path, wn18rr: Path) -> dict[str, Any]:
+    ours = partial(call, "ours", "text", data=wn18rr, **TEXT_STEPS)
+    contestants = {
+        "kglink": partial(ours, processes=CORES),
+        "kglink_one_process": ours,
+        "kglink_neighbourhood": partial(ours, processes=CORES, order="neighbourhood"),
+        "sentence_transformers": partial(call, "peers.sentence", "speed", data=wn18rr, **TEXT_STEPS),
+    }
+    return _in_turn("triples_per_second", contestants)
+
+
+def measure_race(folder: Path, wn18rr: Path) -> dict[str, Any]:
+    """Seconds of training until the valid MRR is 0.45, and kglink's MRR at the end in each precision."""
+    curves = {
+        "kglink": call("ours", "curve", CORES, data=wn18rr)["curve"],
+        "kglink_fp32": call("ours", "curve", CORES, data=wn18rr, precision="fp32")["curve"],
+        "biggraph": call("peers.biggraph", "curve", data=wn18rr, seconds=SECONDS, goal=GOAL)["curve"],
+    }
+    keen = call("peers.keen", "speed", data=wn18rr, seconds=SECONDS, **KEEN["pykeen"])
+    curves["pykeen"] = [(SECONDS, keen["valid_mrr"])]
+    return {
+        name: {
+            "seconds_to_goal": next((round(seconds, 1) for seconds, mrr in curve if mrr >= GOAL), None),
+            "best_valid_mrr": round(max(mrr for _, mrr in curve), 4),
+            "seconds": round(curve[-1][0]),
+        }
+        for name, curve in curves.items()
+    }
+
+
+def measure_text_quality(folder: Path, wn18rr: Path) -> dict[str, Any]:
+    """The valid MRR after the same number of triples. kglink ranks the peer's model too."""
+    steps = {"steps": 40, "warm_up": 2}
+    ours = partial(call, "ours", "text", CORES, data=wn18rr, evaluate=True, **steps)
+    with tempfile.TemporaryDirectory() as theirs:
+        call("peers.sentence", "speed", folder=theirs, data=wn18rr, **steps)
+        found = {"sentence_transformers": ours(steps=0, model=f"{theirs}/model")}
+    found |= {
+        "untrained": ours(steps=0),
+        "kglink": ours(),
+        "kglink_neighbourhood": ours(order="neighbourhood"),
+    }
+    return {name: round(result["valid_mrr"], 4) for name, result in found.items()}
+
+
+def measure_keen(folder: Path, wn18rr: Path) -> dict[str, Any]:
+    """The search for PyKEEN's best settings."""
+    found = {}
+    for negatives, batch_size in ((1, 16384), (4, 8192), (16, 4096), (64, 1024), ("all", 256)):
+        result = call(
+            "peers.keen", "speed", data=wn18rr, seconds=30, negatives=negatives, batch_size=batch_size
+        )
+        found[f"{negatives} negatives, batch {batch_size}"] = {key: round(v, 3) for key, v in result.items()}
+    return found
+
+
+def _in_turn(unit: str, contestants: dict[str, Contestant]) -> dict[str, Any]:
+    """Each one's median and range, and the first one's median over each other's."""
+    runs: dict[str, list[dict[str, Any]]] = {name: [] for name in contestants}
+    found: dict[str, Any] = {"gflops": call("ours", "products", CORES)}
+    for _ in range(ROUNDS):
+        for name, contestant in contestants.items():
+            runs[name].append(contestant())
+    medians = {name: statistics.median(run["rate"] for run in own) for name, own in runs.items()}
+    for name, own in runs.items():
+        found[name] = {
+            unit: round(medians[name], 1),
+            "range": [round(pick(run["rate"] for run in own), 1) for pick in (min, max)],
+            "kglink_over_this": round(medians["kglink"] / medians[name], 2),
+        }
+        if "loading" in own[0]:
+            found[name]["waiting_for_batches"] = round(statistics.median(run["loading"] for run in own), 3)
+    return found

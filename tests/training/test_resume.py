@@ -27,10 +27,10 @@ def batches(monkeypatch):
     """The triples and candidates of each step that is taken."""
     seen, compute = {}, Gradients.compute
 
-    def record(self, batch, step, *rest):
+    def record(self, host, batch, step, *rest):
         ids = {type: attached.ids.tolist() for type, attached in batch.entities.items()}
         seen[step] = ids, {pair: triples.tolist() for pair, triples in batch.pairs.items()}
-        return compute(self, batch, step, *rest)
+        return compute(self, host, batch, step, *rest)
 
     monkeypatch.setattr(Gradients, "compute", record)
     return seen

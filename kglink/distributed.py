@@ -8,7 +8,7 @@ import os
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 import torch
@@ -16,8 +16,11 @@ import torch.distributed as dist
 from accelerate import Accelerator
 from accelerate.utils import broadcast, gather_object
 from torch import Tensor
+from torch.distributed.device_mesh import DeviceMesh, init_device_mesh
+from torch.distributed.tensor import DTensor
 
 from kglink.errors import InputError, Interrupted, KglinkError
+from kglink.parallelism import check_launch, uses_fsdp
 
 
 class World:
@@ -39,6 +42,7 @@ class World:
     @cache
     def launched() -> "World":
         """The processes that `accelerate launch` or `torchrun` started; one, under plain Python."""
+        check_launch()
         gpus, wanted = torch.cuda.device_count(), int(os.environ.get("LOCAL_WORLD_SIZE", "1"))
         if 0 < gpus < wanted:
             raise InputError(f"{wanted} processes were launched on {gpus} GPUs; set --num_processes {gpus}")
@@ -69,6 +73,15 @@ class World:
     def is_restart(self) -> bool:
         """Whether the launcher has started this job again, under `--max_restarts`."""
         return int(os.environ.get("TORCHELASTIC_RESTART_COUNT", "0")) > 0
+
+    @property
+    def uses_fsdp(self) -> bool:
+        return self.size > 1 and uses_fsdp()
+
+    @cached_property
+    def mesh(self) -> DeviceMesh:
+        """All processes in a row, for FSDP to shard over."""
+        return init_device_mesh(self.device.type, (self.size,))
 
     def split(self, count: int) -> list[int]:
         """How many of `count` consecutive items each process takes."""
@@ -105,6 +118,17 @@ class World:
             return tensor
         with self._contact():
             return self.accelerator.reduce(tensor, "sum")
+
+    def most(self, count: int) -> int:
+        """The greatest of the processes' counts."""
+        counts = torch.zeros(self.size, dtype=torch.int64, device=self.device)
+        counts[self.rank].fill_(count)
+        return int(self.sum(counts).max())
+
+    def unshard(self, tensor: DTensor) -> Tensor:
+        """The whole of a tensor that FSDP has sharded."""
+        with self._contact():
+            return tensor.full_tensor()
 
     def any(self, flag: bool) -> bool:
         return bool(self.sum(torch.tensor([int(flag)], device=self.device)))

@@ -124,7 +124,7 @@ class ModelCatalogue(Catalogue):
                 _, rows = fetch_rows(encoder, rows, self.world)
             return run_encoder(encoder, rows, self.model.dim).vectors
 
-        collective = isinstance(encoder, TableEncoder)
+        collective = isinstance(encoder, TableEncoder) or bool(encoder.lockstep)
         with autocast(self.world.device, precision):
             return encode_catalogue(
                 encode, inputs, self.world, costs=encoder.costs(inputs), collective=collective

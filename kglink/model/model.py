@@ -20,6 +20,7 @@ from kglink.model.encoders.base import Encoder, TableEncoder
 from kglink.model.encoders.embedding import Embedding
 from kglink.model.encoders.transformer import Transformer
 from kglink.model.frozen import frozen_inputs
+from kglink.model.fsdp import is_sharded, shard_backbone
 from kglink.model.inputs import prepare_inputs
 from kglink.model.precision import Precision
 from kglink.model.scorer import Scorer
@@ -154,9 +155,13 @@ class LinkModel(nn.Module):
     def place(self, world: World, seed: int | None = 0) -> None:
         """Move to this process's device and make its shards of the tables: zeros, without a seed."""
         self.world = world
+        for key, group in self.sharing().items():  # First, so that no device ever holds a whole backbone.
+            with under(key):
+                shard_backbone([encoder for _, encoder in group], world, self.precision)
         self.to(world.device)
         for weight in self.weights().values() if seed is not None else ():
-            world.copy_from_main(weight.data)  # A user's module may have drawn its own, differently on each.
+            if not is_sharded(weight):  # A user's module may have drawn its own, differently on each.
+                world.copy_from_main(weight.data)
         for key, table in self.tables().items():
             table.allocate(world, None if seed is None else seed_of(seed, key))
         self.is_placed = True

@@ -18,9 +18,12 @@ def fetch_rows(
 
 
 def run_encoder(encoder: Encoder, inputs: dict[str, Tensor], dim: int) -> Encoded:
-    """Inputs for n entities -> their fp32 vectors [n, dim] and any states. For none, it is not called."""
+    """Inputs for n entities -> their fp32 vectors [n, dim] and any states.
+
+    For none it is not called, unless it runs in lockstep.
+    """
     first = next(iter(inputs.values()))
-    if not len(first):
+    if not len(first) and not encoder.lockstep:
         return Encoded(torch.zeros(0, dim, device=first.device))
     output = encoder(inputs)
     encoded = output if isinstance(output, Encoded) else Encoded(output)

@@ -20,6 +20,7 @@ from kglink.errors import InputError, KglinkError
 from kglink.files import read_json
 from kglink.model.decoders.base import Decoder
 from kglink.model.encoders.base import Encoder
+from kglink.model.fsdp import gathered, shard_like
 from kglink.model.losses import Loss
 from kglink.model.model import LinkModel
 from kglink.model.precision import is_fast
@@ -55,8 +56,9 @@ def _describe_scorer(scorer: Scorer) -> dict[str, Any]:
 def save_weights(model: LinkModel, folder: Path, *, frozen: bool = True) -> None:
     """Collective. Without `frozen`, parameters that training leaves alone are not written."""
     (folder / "tables").mkdir(parents=True, exist_ok=True)
+    weights = gathered(_weights(model, frozen), model.world)
     if model.world.is_main:
-        save_tensors(_weights(model, frozen), folder / "model.safetensors")
+        save_tensors(weights, folder / "model.safetensors")
     for number, table in enumerate(model.tables().values()):
         table.rows.save(folder / "tables", str(number))
 
@@ -68,7 +70,7 @@ def load_weights(model: LinkModel, folder: Path, *, frozen: bool = True) -> None
     for name, weight in _weights(model, frozen).items():
         if name not in saved or saved[name].shape != weight.shape:
             raise KglinkError(f"{path}: has no {name} of shape {list(weight.shape)}, as the model needs")
-        weight.copy_(saved[name])
+        weight.copy_(shard_like(saved[name], weight))
     for number, table in enumerate(model.tables().values()):
         table.rows.load(folder / "tables", str(number))
 

@@ -26,6 +26,9 @@ class EncoderPass:
             self.inputs["rows"].requires_grad_()
         elif pieces > 1:
             self.pieces = _cut(inputs, pieces)
+            if encoder.lockstep:  # Every process runs as many pieces, if need be empty ones.
+                nothing = torch.zeros(0, dtype=torch.int64, device=model.world.device)
+                self.pieces += [nothing] * (pieces - len(self.pieces))
         self.encoded = self._cache() if self.pieces else self._run(self.inputs, 0)
 
     def finish(self) -> None:

@@ -16,6 +16,7 @@ from kglink.model.encoders.embedding import Embedding
 from kglink.model.encoders.features import Features
 from kglink.model.encoders.transformer import Transformer
 from kglink.model.model import LinkModel
+from kglink.parallelism import uses_fsdp
 from kglink.training.arguments import TrainingArguments
 
 BASE = 500 * 2**20  # Python and its libraries.
@@ -27,7 +28,7 @@ REMEDIES = {
     "tables": "lower `dim` or `buckets`, or use more GPUs or machines",
     "entity vectors": "lower `dim`, or use more GPUs or machines",
     "decoders": "lower `dim`, or choose another `decoder`",
-    "networks": "lower `dim` or `max_categories`, or set `frozen` or `lora` on the transformer",
+    "networks": "lower `dim` or `max_categories`, set `frozen` or `lora` on the transformer, or use FSDP",
     "candidates": "lower `dim` or train.negatives.uniform",
     "scores": "lower train.negatives.uniform or train.batch_size, or raise train.accumulation",
     "activations": "raise train.accumulation, or lower train.batch_size, train.batch_tokens or `max_tokens`",
@@ -54,7 +55,7 @@ def estimate(model: LinkModel, args: TrainingArguments, processes: int) -> dict[
         "tables": 4 * rows * 2 * model.dim / processes,
         "entity vectors": 4 * encoded * model.dim / processes,
         "decoders": TRAINED * _decoder_numbers(model),
-        "networks": sum(_network_bytes(encoder, model) for encoder in encoders),
+        "networks": sum(_network_bytes(encoder, model, processes) for encoder in encoders),
         "candidates": 24 * pool * model.dim,
         "scores": 12 * pool * triples / pieces,
         "activations": _activations(model, args, pools) / pieces,
@@ -85,9 +86,10 @@ def size(count: float) -> str:
     return f"{count / 2**30:,.1f} GB" if count >= 2**30 else f"{count / 2**20:,.0f} MB"
 
 
-def _network_bytes(encoder: Encoder, model: LinkModel) -> float:
+def _network_bytes(encoder: Encoder, model: LinkModel, processes: int) -> float:
     if isinstance(encoder, Transformer):
-        backbone = sum(weight.numel() for weight in encoder.backbone.parameters())
+        shards = processes if uses_fsdp() and not encoder.frozen else 1
+        backbone = sum(weight.numel() for weight in encoder.backbone.parameters()) / shards
         projection = encoder.width * model.dim * (encoder.frozen or encoder.width != model.dim)
         return (4 if encoder.frozen or encoder.lora else TRAINED) * backbone + TRAINED * projection
     if isinstance(encoder, Features) and not model.is_built:

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from kglink.errors import KglinkError
 from kglink.model.encoders.transformer import Transformer
+from kglink.model.fsdp import attach_gradients, gathered, is_sharded, shard_like
 from kglink.model.model import LinkModel
 from kglink.model.sharded import Sharded, load_tensors, save_tensors
 from kglink.training.arguments import TrainingArguments
@@ -35,15 +36,18 @@ class Optimizer:
 
     All dense gradients are views of one buffer, which is reduced once. A weight that a process did not use
     adds zeros, and one that two types share is in it once. The loss, the tables' share of the gradient's
-    norm and the request to stop ride in the same buffer.
+    norm and the request to stop ride in the same buffer. FSDP sums the gradients of the weights that it
+    shards, so those have a buffer of their own, `shards`, and count in the norm as the tables do.
     """
 
     def __init__(self, model: LinkModel, args: TrainingArguments) -> None:
         self.world, self.args, self.tables = model.world, args, model.tables()
         self.weights = {name: weight for name, weight in model.weights().items() if weight.requires_grad}
-        sizes = [weight.numel() for weight in self.weights.values()]
+        self.shards = attach_gradients(self.weights.values(), self.world.device)
+        whole = [weight for weight in self.weights.values() if not is_sharded(weight)]
+        sizes = [weight.numel() for weight in whole]
         self.buffer = torch.zeros(sum(sizes) + 3, device=self.world.device)
-        for weight, gradient in zip(self.weights.values(), self.buffer[:-3].split(sizes), strict=True):
+        for weight, gradient in zip(whole, self.buffer[:-3].split(sizes), strict=True):
             weight.grad = gradient.view_as(weight)
 
         parts = _parts(model)
@@ -69,6 +73,7 @@ class Optimizer:
         rows = {key: table.take_gradient() for key, table in self.tables.items()}
         self.buffer[-3] = loss
         self.buffer[-2] = sum(_sum_of_squares(gradient) for _, gradient in rows.values())
+        self.buffer[-2] += self.shards @ self.shards
         self.buffer[-1] = self.world.stop_requested
         self.buffer.copy_(self.world.sum(self.buffer))
         dense = _sum_of_squares(self.buffer[:-3])
@@ -90,12 +95,13 @@ class Optimizer:
                 "repeat the command with a lower train.learning_rate, a train.clip, or train.precision=fp32."
             )
         self.buffer.zero_()
+        self.shards.zero_()
 
     def _apply(self, reduced: Reduced, factor: float) -> None:
         rates = {part: factor * rate for part, rate in self.args.learning_rate}
         shrink = min((self.args.clip or math.inf) / (reduced.norm + 1e-12), 1.0) / self.loss_scale
         if shrink != 1:
-            for gradient in [self.buffer, *(gradient for _, gradient in reduced.rows.values())]:
+            for gradient in [self.buffer, self.shards, *(gradient for _, gradient in reduced.rows.values())]:
                 gradient.mul_(shrink)
         for key, (slots, gradient) in reduced.rows.items():
             rows, squares = self.tables[key].rows.local, self.table_squares[key].local
@@ -112,10 +118,11 @@ class Optimizer:
     def save(self, folder: Path) -> None:
         """Collective."""
         folder.mkdir(exist_ok=True)
+        tensors = {f"squares/{name}": squares for name, squares in self.relation_squares.items()}
+        for number, state in self.adam.state_dict()["state"].items() if self.adam else ():
+            tensors |= {f"{key}/{self.adam_names[number]}": value for key, value in state.items()}
+        tensors = gathered(tensors, self.world)
         if self.world.is_main:
-            tensors = {f"squares/{name}": squares for name, squares in self.relation_squares.items()}
-            for number, state in self.adam.state_dict()["state"].items() if self.adam else ():
-                tensors |= {f"{key}/{self.adam_names[number]}": value for key, value in state.items()}
             save_tensors(
                 tensors | {"loss_scale/": torch.tensor(self.loss_scale)}, folder / "dense.safetensors"
             )
@@ -126,7 +133,7 @@ class Optimizer:
         states: dict[str, dict[str, Tensor]] = {}
         for full_name, tensor in load_tensors(folder / "dense.safetensors").items():
             key, _, name = full_name.partition("/")
-            states.setdefault(name, {})[key] = tensor.clone()
+            states.setdefault(name, {})[key] = shard_like(tensor, self.weights.get(name)).clone()
         for name, squares in self.relation_squares.items():
             squares.copy_(states[name]["squares"])
         if self.adam:

@@ -38,6 +38,8 @@ def fit_model(model: LinkPredictor, graph: Graph, args: TrainingArguments, world
     args = with_defaults(args, model, world)
     if "fp16" in world.gather_objects(args.precision):
         args.precision = "fp16"  # GPUs may differ, and gradients that are summed must have one loss scale.
+    if args.precision != model.precision and any(encoder.lockstep for _, encoder in model.each_encoder()):
+        raise InputError(f"train.precision: must be {model.precision}, in which FSDP has sharded this model")
     model.precision = "fp32" if args.precision == "auto" else args.precision
     check_fits(estimate(model, args, world.size), world)
     return args

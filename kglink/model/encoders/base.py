@@ -11,6 +11,7 @@ from torch import Tensor
 
 from kglink.data.entities import Entities
 from kglink.data.ragged import Ragged
+from kglink.distributed import World
 from kglink.errors import InputError
 from kglink.model.component import Component
 from kglink.model.table import Table
@@ -37,6 +38,8 @@ class Encoder(Component):
 
     # The arguments that shape the weights, which encoders that share them take from the first.
     weight_arguments: ClassVar[tuple[str, ...]] = ()
+    # Set under FSDP: the processes that must all call `forward` together, if need be on no entities.
+    lockstep: World | None = None
 
     def __init__(
         self, columns: Sequence[str] = (), *, share: str | None = None, name: str | None = None

@@ -124,27 +124,39 @@ class Transformer(Encoder):
     def read(self, inputs: dict[str, Tensor]) -> Encoded:
         """Run the model on chunks of texts of about one length, and pool: [n, length] -> [n, width]."""
         tokens, mask = inputs["tokens"], inputs["tokens_mask"]
-        lengths, order = mask.sum(1).sort(descending=True, stable=True)
-        chunks = [
-            (order[rows], length) for rows, length in length_chunks(lengths.tolist(), self.chunk_tokens)
-        ]
-        # One lookup for all chunks, or each would make its own gradient of the whole vocabulary.
-        words = torch.cat([tokens[rows, :length].flatten() for rows, length in chunks])
-        embedded = self.backbone.get_input_embeddings()(words).split([len(r) * n for r, n in chunks])
-        self.tokens_read += len(words)
-        self.tokens_padded += len(words) - int(lengths.sum())
+        on_device, order = mask.sum(1).sort(descending=True, stable=True)
+        lengths = on_device.tolist()
+        # Under FSDP each call gathers all weights, so there are as few calls as `chunk_tokens` allows.
+        runs = length_chunks(lengths, self.chunk_tokens, 1.0 if self.lockstep else MAX_PADDING)
+        chunks = [(tokens[order[rows], :length], mask[order[rows], :length]) for rows, length in runs]
+        read = sum(words.numel() for words, _ in chunks)
+        self.tokens_read += read
+        self.tokens_padded += read - sum(lengths)
+        if self.lockstep:
+            # Every process makes as many calls, and one at least. `back` drops what the fillers give, so
+            # they add nothing to the gradients, but the backward pass still goes through them.
+            filler = tokens.new_zeros(1, 1), mask.new_ones(1, 1)
+            chunks += [filler] * (max(self.lockstep.most(len(chunks)), 1) - len(chunks))
 
         pooled, states = [], []
-        for (rows, length), flat in zip(chunks, embedded, strict=True):
-            own = mask[rows, :length]
-            output = self.backbone(inputs_embeds=flat.view(len(rows), length, -1), attention_mask=own.long())
-            pooled.append(self._pool(output.last_hidden_state.float(), own))
+        for (_, own), given in zip(chunks, self._arguments([words for words, _ in chunks]), strict=True):
+            hidden = self.backbone(**given, attention_mask=own.long()).last_hidden_state.float()
+            pooled.append(self._pool(hidden, own))
             if self.states:
-                states.append(F.pad(output.last_hidden_state.float(), (0, 0, 0, mask.shape[1] - length)))
+                states.append(F.pad(hidden, (0, 0, 0, mask.shape[1] - own.shape[1])))
         back = order.argsort()
         if self.states:
             return Encoded(torch.cat(pooled)[back], torch.cat(states)[back], mask)
         return Encoded(torch.cat(pooled)[back])
+
+    def _arguments(self, chunks: list[Tensor]) -> list[dict[str, Tensor]]:
+        """Each chunk's tokens [n, length] as the model takes them."""
+        if self.lockstep:  # FSDP gathers the vocabulary only within a call of the model.
+            return [{"input_ids": words.long()} for words in chunks]
+        # One lookup for all chunks, or each would make its own gradient of the whole vocabulary.
+        embedded = self.backbone.get_input_embeddings()(torch.cat([words.flatten() for words in chunks]))
+        parts = zip(embedded.split([words.numel() for words in chunks]), chunks, strict=True)
+        return [{"inputs_embeds": flat.view(*words.shape, -1)} for flat, words in parts]
 
     def _pool(self, states: Tensor, mask: Tensor) -> Tensor:
         """states [n, length, width], mask [n, length] -> [n, width]."""
@@ -152,16 +164,21 @@ class Transformer(Encoder):
             return (states * mask[..., None]).sum(1) / mask.sum(1, keepdim=True)
         if self.pooling == "max":
             return states.masked_fill(~mask[..., None], -torch.inf).amax(1)
-        return states[torch.arange(len(states)), mask.sum(1) - 1 if self.pooling == "last" else 0]
+        if self.pooling == "last":
+            return states[torch.arange(len(states), device=states.device), mask.sum(1) - 1]
+        return states[:, 0]
 
 
-def length_chunks(lengths: list[int], most_tokens: int) -> Iterator[tuple[slice, int]]:
+def length_chunks(
+    lengths: list[int], most_tokens: int, padding: float = MAX_PADDING
+) -> Iterator[tuple[slice, int]]:
     """Cut texts, longest first, into runs with little padding. Each comes with the length it is padded to."""
     start = tokens = 0
     for row, length in enumerate(lengths):
         padded = (row - start + 1) * lengths[start]
-        if row > start and (padded > most_tokens or tokens + length < (1 - MAX_PADDING) * padded):
+        if row > start and (padded > most_tokens or tokens + length < (1 - padding) * padded):
             yield slice(start, row), lengths[start]
             start, tokens = row, 0
         tokens += length
-    yield slice(start, len(lengths)), lengths[start]
+    if lengths:
+        yield slice(start, len(lengths)), lengths[start]

@@ -1,0 +1,97 @@
+"""Runs under `accelerate launch` with FSDP, or alone for the reference: fsdp_cases.py CONFIG RESULTS PLAIN.
+
+PLAIN is the reference's RESULTS, whose runs are resumed, loaded and started from.
+"""
+
+import os
+import pickle
+import shutil
+import sys
+from pathlib import Path
+from unittest.mock import patch
+
+import pyarrow as pa
+
+import kglink
+from kglink.model.fsdp import gathered, is_sharded
+from kglink.training.optimizer import Optimizer
+from tests.processes.cases import TEXT, whole
+from tests.toy import WORDS, toy_trainer
+
+# Of the 97 triples the third step has one, which leaves processes with nothing.
+SHORT = ["train.batch_size=48", "train.max_steps=3", "train.eval_every=100", "train.decay=none"]
+LONGER = "train.max_steps=5"
+
+
+def texts(*settings):
+    return [f"{key}.{setting}" for key in TEXT for setting in settings]
+
+
+CASES = {
+    "chunks": [*texts("chunk_tokens=100"), "train.clip=0.05", "train.weight_decay=0.1"],
+    "one_has_all": [
+        *texts("states=true"),
+        "train.divide=tests.processes.cases:all_to_the_last",
+        "train.negatives={uniform: 1, in_batch: false}",
+        "train.accumulation=2",
+    ],
+    "lora": [*texts("lora=2", "pooling=last"), "train.negatives.hard=1"],
+    "frozen": texts("frozen=true"),
+    "bf16": ["train.precision=bf16"],
+}
+SETTINGS = {
+    "lora": {"FSDP_ACTIVATION_CHECKPOINTING": "true"},
+    "one_has_all": {"FSDP_RESHARD_AFTER_FORWARD": "false"},
+    "warm": {"FSDP_AUTO_WRAP_POLICY": "NO_WRAP"},
+}
+
+
+def train(config, output, overrides):
+    trainer = toy_trainer(config, f"output={output}", *SHORT, *overrides)
+    model, reduce, seen = trainer.model, Optimizer.reduce, {"steps": []}
+
+    def recorded_reduce(self, loss):
+        reduced = reduce(self, loss)
+        seen["steps"].append((reduced.loss, reduced.norm))
+        if "gradients" not in seen:
+            gradients = {name: weight.grad.clone() for name, weight in self.weights.items()}
+            seen["gradients"] = gathered(gradients, self.world)
+        moments = [state["exp_avg"] for state in self.adam.state.values()]
+        seen["held"] = {"dense": len(self.buffer), "gradients": len(self.shards), "moments": held(moments)}
+        return reduced
+
+    with patch.object(Optimizer, "reduce", recorded_reduce):
+        seen["metrics"] = trainer.train()
+    seen["held"]["backbone"] = held(model.encoders["paper"]["text"].backbone.parameters())
+    tables = {key: whole(table.rows) for key, table in model.tables().items()}
+    return seen | {"weights": gathered(model.weights(), model.world) | tables}
+
+
+def held(tensors):
+    return sum((tensor.to_local() if is_sharded(tensor) else tensor).numel() for tensor in tensors)
+
+
+def answers(run):
+    """A new entity makes the loaded transformer run, on a single text."""
+    model = kglink.LinkPredictor.from_pretrained(run, distributed=True)
+    model.add_entities("paper", pa.table({"id": ["new"], "title": [" ".join(WORDS[:4])], "year": [1991]}))
+    return {row["tail"]: row["score"] for row in model.predict(head="new", relation="about")}
+
+
+def run_cases(config, results, plain, names):
+    world, found = kglink.World.launched(), {}
+    cases = CASES | {"warm": [f"train.warm_start={plain / 'chunks'}"], "resumed": [*CASES["chunks"], LONGER]}
+    for name in names or cases:
+        if name == "resumed":
+            if world.is_main:
+                shutil.copytree(plain / "chunks", results / name)
+            world.barrier()
+        with patch.dict(os.environ, SETTINGS.get(name, {})):
+            found[name] = train(config, results / name, cases[name])
+    return found | {"answers": answers(plain / "chunks"), "source": kglink.__file__}
+
+
+if __name__ == "__main__":
+    config, results, plain, *names = sys.argv[1:]
+    found = run_cases(config, Path(results), Path(plain), names)
+    (Path(results) / f"{kglink.World.launched().rank}.pickle").write_bytes(pickle.dumps(found))

@@ -118,3 +118,11 @@ def test_text_is_tokenised_once_and_again_when_a_setting_changes(toy_graph, tran
         assert np.array_equal(found.values, expected.values) and np.array_equal(
             found.offsets, expected.offsets
         )
+
+
+def test_a_transformer_has_sdpa_attention_when_fitted_and_when_loaded(transformer_folder, tmp_path):
+    fitted, loaded = kglink.Transformer(transformer_folder), kglink.Transformer(transformer_folder)
+    fitted.fit([])
+    fitted.save_files(tmp_path)
+    loaded.load_files(tmp_path)
+    assert [encoder.backbone.config._attn_implementation for encoder in (fitted, loaded)] == ["sdpa"] * 2

@@ -1,0 +1,114 @@
+"""The Accelerate configs and the SLURM example, and the launches that are refused."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+from accelerate.commands.launch import _validate_launch_command, launch_command_parser
+from accelerate.utils import prepare_multi_gpu_env
+
+import kglink
+from tests.launch import ROOT, environment, launch
+from tests.toy import write_toy
+
+CONFIGS = ROOT / "configs" / "accelerate"
+# Stand-ins for SLURM's commands, which run a job's two nodes on this machine.
+SLURM = {
+    "srun": """shift; for node in 0 1; do SLURM_NODEID=$node "$@" & echo $! >> "$JOB/tasks"; done
+        status=0; for task in $(cat "$JOB/tasks"); do wait $task || status=$?; done; exit $status""",
+    "scancel": 'kill -s "${1#--signal=}" $(cat "$JOB/tasks")',
+    "scontrol": 'if [ "$1" = show ]; then echo 127.0.0.1; else echo "$@" >> "$JOB/requests"; fi',
+}
+
+
+def launched_with(config, *options):
+    """The launcher's settings, and the environment that it gives its processes."""
+    args = launch_command_parser().parse_args(["--config_file", str(CONFIGS / config), *options, "script"])
+    args = _validate_launch_command(args)[0]
+    return args, prepare_multi_gpu_env(args)
+
+
+def assert_refused(variables, setting, monkeypatch):
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    with pytest.raises(kglink.InputError, match=setting):
+        kglink.World.launched.__wrapped__()
+
+
+@pytest.mark.parametrize("config", sorted(path.name for path in CONFIGS.iterdir()))
+def test_accelerate_loads_the_config(config):
+    args, _ = launched_with(config, "--machine_rank", "1")
+    assert (args.use_fsdp, args.multi_gpu) == (config == "fsdp.yaml", config != "fsdp.yaml")
+    assert args.nproc_per_node == "8"
+
+
+@pytest.mark.parametrize(
+    ("options", "setting"),
+    [
+        ("--fsdp_version 1", "fsdp_version"),
+        ("--fsdp_offload_params true", "fsdp_offload_params"),
+        ("--fsdp_activation_checkpointing_offload true", "fsdp_activation_checkpointing_offload"),
+        ("--fsdp_auto_wrap_policy SIZE_BASED_WRAP", "fsdp_auto_wrap_policy"),
+        ("--use_fsdp --fsdp_version 2 --use_parallelism_config --parallelism_config_tp_size 2", "tensor"),
+    ],
+)
+def test_a_setting_of_fsdp_is_refused(options, setting, monkeypatch):
+    assert_refused(launched_with("fsdp.yaml", *options.split())[1], setting, monkeypatch)
+
+
+@pytest.mark.parametrize(
+    ("variable", "value", "setting"),
+    [
+        ("ACCELERATE_USE_DEEPSPEED", "true", "DEEPSPEED"),
+        ("ACCELERATE_USE_MEGATRON_LM", "true", "MEGATRON_LM"),
+        ("ACCELERATE_MIXED_PRECISION", "fp8", "mixed_precision"),
+        ("FSDP_IGNORED_MODULES", "pooler", "fsdp_ignored_modules"),
+    ],
+)
+def test_what_else_a_launcher_asks_for_is_refused(variable, value, setting, monkeypatch):
+    assert_refused(launched_with("fsdp.yaml")[1] | {variable: value}, setting, monkeypatch)
+
+
+def test_the_multi_gpu_config_launches(tmp_path):
+    (tmp_path / "rank.py").write_text("import os; os.mkdir(os.environ['RANK'])")
+    launch(["rank.py"], 2, cwd=tmp_path, options=["--config_file", str(CONFIGS / "multi_gpu.yaml")])
+    assert sorted(path.name for path in tmp_path.iterdir() if path.is_dir()) == ["0", "1"]
+
+
+def test_the_slurm_example_trains_on_two_nodes_then_saves_and_requeues(tmp_path):
+    for name, code in SLURM.items():
+        (tmp_path / name).write_text(f"#!/bin/bash\n{code}\n")
+        (tmp_path / name).chmod(0o755)
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        port = str(server.getsockname()[1])
+    variables = environment(
+        PATH=os.pathsep.join([str(tmp_path), str(Path(sys.executable).parent), os.environ["PATH"]]),
+        JOB=str(tmp_path),
+        PORT=port,
+        SLURM_JOB_ID="7",
+        SLURM_JOB_NODELIST="nodes",
+        SLURM_NNODES="2",
+        SLURM_GPUS_ON_NODE="1",
+    )
+    config, history = write_toy(tmp_path / "toy"), tmp_path / "toy/run/history.jsonl"
+    command = ["scripts/examples/slurm.sh", config, "train.epochs=100000"]
+    with subprocess.Popen(command, cwd=ROOT, env=variables, start_new_session=True) as job:
+        try:
+            deadline = time.monotonic() + 200
+            while not (history.exists() and history.read_text()):
+                assert job.poll() is None and time.monotonic() < deadline
+                time.sleep(0.1)
+            job.send_signal(signal.SIGUSR1)
+            job.wait(100)
+        finally:
+            if job.poll() is None:
+                os.killpg(job.pid, signal.SIGTERM)
+    assert (tmp_path / "requests").read_text() == "requeue 7\n"
+    assert len(json.loads(history.read_text().splitlines()[0])["share"]) == 2
+    assert list((history.parent / "checkpoints").glob("step-*/manifest.json"))

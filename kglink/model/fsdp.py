@@ -49,10 +49,13 @@ def _layers(encoder: Transformer, plugin: Any) -> list[nn.Module]:
     """The modules whose weights are gathered one after another, inner ones first."""
     if plugin.auto_wrap_policy is None:
         return []
-    names = plugin.transformer_cls_names_to_wrap or encoder.backbone._no_split_modules or ()
+    depth = getattr(encoder.config, "num_hidden_layers", None)
+    lists = [module for module in encoder.backbone.modules() if isinstance(module, nn.ModuleList)]
+    # MPNet, DistilBERT and DeBERTa, among others, do not name their layers.
+    guessed = {type(layer).__name__ for modules in lists if len(modules) == depth for layer in modules}
+    names = plugin.transformer_cls_names_to_wrap or encoder.backbone._no_split_modules or guessed
     layers = [module for module in encoder.backbone.modules() if type(module).__name__ in names]
     if not layers:
-        lists = (module for module in encoder.backbone.modules() if isinstance(module, nn.ModuleList))
         found = sorted({type(layer).__name__ for modules in lists for layer in modules})
         raise InputError(
             f"model: Accelerate's fsdp_transformer_layer_cls_to_wrap must name the class of the layers of "

@@ -3,16 +3,19 @@
 PLAIN is the reference's RESULTS, whose runs are resumed, loaded and started from.
 """
 
+import io
 import os
 import pickle
 import shutil
 import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 from unittest.mock import patch
 
 import pyarrow as pa
 
 import kglink
+from kglink.cli import app
 from kglink.model.fsdp import gathered, is_sharded
 from kglink.training.optimizer import Optimizer
 from tests.processes.cases import TEXT, whole
@@ -78,6 +81,12 @@ def answers(run):
     return {row["tail"]: row["score"] for row in model.predict(head="new", relation="about")}
 
 
+def printed(*arguments):
+    with redirect_stdout(io.TextIOWrapper(io.BytesIO(), write_through=True)) as output:
+        app([*map(str, arguments), "--json"], standalone_mode=False)
+    return output.buffer.getvalue()
+
+
 def run_cases(config, results, plain, names):
     world, found = kglink.World.launched(), {}
     cases = CASES | {"warm": [f"train.warm_start={plain / 'chunks'}"], "resumed": [*CASES["chunks"], LONGER]}
@@ -88,6 +97,8 @@ def run_cases(config, results, plain, names):
             world.barrier()
         with patch.dict(os.environ, SETTINGS.get(name, {})):
             found[name] = train(config, results / name, cases[name])
+    found["evaluate"] = printed("evaluate", plain / "chunks")
+    found["predict"] = printed("predict", plain / "chunks", "--text", WORDS[3], "--relation", "about")
     return found | {"answers": answers(plain / "chunks"), "source": kglink.__file__}
 
 

@@ -1,5 +1,6 @@
 """FSDP on 2 and 3 real processes, against one process without it."""
 
+import json
 import pickle
 import shutil
 from pathlib import Path
@@ -9,7 +10,7 @@ import pytest
 import torch
 
 import kglink
-from kglink.model.fsdp import shard_backbone
+from kglink.model.fsdp import _layers, shard_backbone
 from kglink.model.sharded import load_tensors
 from kglink.training.memory import estimate
 from tests.launch import ROOT, launch
@@ -98,6 +99,14 @@ def test_a_model_loads_and_encodes_with_or_without_fsdp(runs, plain, folder, pro
     assert answers(folder / str(processes) / "chunks") == pytest.approx(plain["answers"], abs=1e-3)
 
 
+@pytest.mark.parametrize("processes", LAUNCHED)
+def test_evaluate_and_predict_print_what_one_process_does(runs, plain, processes):
+    found = runs[processes][0]
+    assert json.loads(found["evaluate"]) == json.loads(plain["evaluate"])
+    scores = [[json.loads(line)["score"] for line in run["predict"].splitlines()] for run in (found, plain)]
+    assert scores[0] and scores[0] == pytest.approx(scores[1], abs=1e-4)
+
+
 @pytest.fixture
 def trainer(toy_config, tmp_path, monkeypatch):
     trainer = toy_trainer(toy_config, f"output={tmp_path}")
@@ -116,6 +125,13 @@ def test_a_model_that_skips_layers_is_refused(trainer):
     encoder.config.encoder_layerdrop = 0.1
     with pytest.raises(kglink.InputError, match=r"encoder_layerdrop 0\.1"):
         shard_backbone([encoder], SimpleNamespace(uses_fsdp=True), "fp32")
+
+
+def test_the_layers_are_found_in_a_model_that_does_not_name_them(trainer):
+    encoder = trainer.model.encoders["paper"]["text"]
+    encoder.backbone._no_split_modules = None
+    plugin = SimpleNamespace(auto_wrap_policy=True, transformer_cls_names_to_wrap=None)
+    assert _layers(encoder, plugin) == list(encoder.backbone.encoder.layer)[::-1]
 
 
 def test_an_unknown_class_of_layers_is_refused(trainer, monkeypatch):

@@ -181,6 +181,12 @@ class World:
         self.seconds_waited += time.perf_counter() - start
 
 
+def leave() -> None:
+    """End the process group after a job that went well. NCCL can hang at exit if it is left open."""
+    if dist.is_initialized():
+        dist.destroy_process_group()
+
+
 def _join_again(backend: str) -> None:
     """The launcher's store still has the addresses of the processes that died, so use keys of our own."""
     store, rank, size = next(dist.rendezvous("env://"))

@@ -9,9 +9,16 @@ import os
 import tempfile
 from pathlib import Path
 
-from benchmarks import balance, catalogue, latency, memory, neighbourhood
+from benchmarks import balance, catalogue, latency, memory, neighbourhood, scale, speed
 
 BENCHMARKS = {
+    "ids": speed.measure_ids,
+    "ranking": speed.measure_ranking,
+    "transformer": speed.measure_transformer,
+    "race": speed.measure_race,
+    "text-quality": speed.measure_text_quality,
+    "pykeen-settings": speed.measure_keen,
+    "scale": scale.measure,
     "catalogue": catalogue.measure,
     "balance": balance.measure,
     "neighbourhood": neighbourhood.measure,

@@ -37,6 +37,10 @@ def reported_once() -> Iterator[None]:
     with handling_signals(stop_at_once):
         try:
             yield
+        except SystemExit as end:
+            if not end.code and (distributed := sys.modules.get("kglink.distributed")):
+                distributed.leave()
+            raise
         except BrokenPipeError:  # Whoever read the results, such as `head`, has had enough.
             os._exit(0)
         except Exception as error:

@@ -153,7 +153,7 @@ class Sweep:
 
 @contextmanager
 def exact_arithmetic(device: torch.device) -> Iterator[None]:
-    """No gradients, no autocast, and no TF32 or bf16 in place of fp32, whatever the caller has switched on."""
+    """No gradients, no autocast, and no TF32 or bf16 in place of fp32, whatever the caller switched on."""
     matmul: Any = (torch.backends.cuda if device.type == "cuda" else torch.backends.mkldnn).matmul
     before, matmul.fp32_precision = matmul.fp32_precision, "ieee"
     try:

@@ -84,8 +84,8 @@ train:
     depth: null
   precision: fp32
   learning_rate:
-    tables: 0.3
-    relations: 0.3
+    tables: 0.05
+    relations: 0.05
     networks: 0.001
     transformer: 5.0e-05
   warmup: 0

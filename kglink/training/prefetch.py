@@ -20,13 +20,13 @@ def prefetched(batches: Iterator[Batch], device: torch.device) -> Iterator[tuple
     def make() -> tuple[Batch, Batch] | None:
         if (host := next(batches, None)) is None:
             return None
-        return host, _copied(host, device, *streams) if streams else host.to(device)
+        return host, _copied(host, device, *streams) if streams else host
 
     with ThreadPoolExecutor(1, "kglink-prefetch") as thread:
         coming = thread.submit(make)
         while both := coming.result():
             coming = thread.submit(make)
-            yield both
+            yield both if streams else (both[0], both[0].to(device))
 
 
 def _copied(host: Batch, device: torch.device, copies: torch.cuda.Stream, steps: torch.cuda.Stream) -> Batch:

@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import numpy as np
+import torch
 
 import kglink
 from tests.launch import launch
@@ -16,6 +17,7 @@ def ranks_of_nine_queries(folder):
     values = {
         "x": np.random.default_rng(0).normal(size=(graph.schema.entities["item"], 4)).astype(np.float32)
     }
+    torch.manual_seed(0)
     decoder = kglink.DistMult()
     decoder.build(2, 4)
     vectors = kglink.encode_catalogue(lambda rows: rows["x"], values, world)

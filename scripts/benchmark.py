@@ -9,7 +9,7 @@ import os
 import tempfile
 from pathlib import Path
 
-from benchmarks import balance, catalogue, latency, memory, neighbourhood, scale, speed
+from benchmarks import balance, catalogue, latency, memory, neighbourhood, scale, speed, traffic
 
 BENCHMARKS = {
     "ids": speed.measure_ids,
@@ -19,6 +19,7 @@ BENCHMARKS = {
     "text-quality": speed.measure_text_quality,
     "pykeen-settings": speed.measure_keen,
     "scale": scale.measure,
+    "traffic": traffic.measure,
     "catalogue": catalogue.measure,
     "balance": balance.measure,
     "neighbourhood": neighbourhood.measure,

@@ -26,12 +26,16 @@ def rank_answers(sweep: Sweep, given: np.ndarray, relations: np.ndarray, answers
 def _halves_ahead(sweep: Sweep, queries: Queries, targets: Tensor, block: slice) -> Tensor:
     """For each query [m]: 2 for each candidate of the block that beats its target, 1 for each that ties."""
     scores, error = sweep.screen(queries, block)
-    ahead = scores > (targets + error)[:, None]
-    in_doubt = (scores >= (targets - error)[:, None]).logical_xor_(ahead)
-    rows, columns = in_doubt.nonzero(as_tuple=True)
-    if len(rows) > MOST_IN_DOUBT * scores.numel():
+    high, low = (targets + error)[:, None], (targets - error)[:, None]
+    marks = torch.empty_like(scores)  # Comparing into floats, and summing those, is vectorised on a CPU.
+    ahead = torch.gt(scores, high, out=marks).sum(1).long()
+    in_doubt = torch.ge(scores, low, out=marks).sum(1).long() - ahead
+    if in_doubt.sum() > MOST_IN_DOUBT * scores.numel():
         scores = sweep.score_block(queries, block)
         return (scores > targets[:, None]).sum(1) + (scores >= targets[:, None]).sum(1)
+    some = in_doubt.nonzero()[:, 0]
+    scores = scores.index_select(0, some)
+    rows, columns = ((scores >= low[some]) & (scores <= high[some])).nonzero(as_tuple=True)
+    rows = some[rows]
     exact = sweep.score_own(queries, rows, columns + block.start)
-    halves = 2 * ahead.sum(1, dtype=torch.int32).long()
-    return halves.index_add_(0, rows, (exact > targets[rows]).long() + (exact >= targets[rows]))
+    return (2 * ahead).index_add_(0, rows, (exact > targets[rows]).long() + (exact >= targets[rows]))

@@ -21,6 +21,7 @@ from kglink.schema import Side
 
 QUERY_CHUNK = 512
 BLOCK_SCORES = {"cpu": 1 << 20, "cuda": 1 << 26}
+LONGEST_BLOCK = 1 << 24  # So many can be counted in fp32.
 EXACT_CHUNK = 4096
 DOT_TOLERANCE = 4e-6  # Of the product of the two lengths. fp32 sums err by some 1e-7 of that.
 
@@ -99,6 +100,7 @@ class Sweep:
     def blocks(self, queries: Queries) -> Iterator[slice]:
         """This process's candidates, in runs whose scores fit in a cache."""
         length = max(BLOCK_SCORES.get(self.world.device.type, 1 << 22) // max(len(queries), 1), 1)
+        length = min(length, LONGEST_BLOCK)
         return (slice(start, start + length) for start in range(0, len(self.ids), length))
 
     def screen(self, queries: Queries, block: slice) -> tuple[Tensor, Tensor]:

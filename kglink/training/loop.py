@@ -11,6 +11,7 @@ from kglink.batching.batch import Batch
 from kglink.batching.collate import Collate
 from kglink.batching.sampler import Cursor
 from kglink.errors import InputError, Interrupted
+from kglink.training.allocator import keep_freed_memory
 from kglink.training.display import Display
 from kglink.training.meter import Meter
 from kglink.training.mining import Miner
@@ -56,6 +57,8 @@ class Loop:
 
     def run(self) -> None:
         state, progress = self.state, self.state.progress
+        if state.model.world.device.type == "cpu":
+            keep_freed_memory()
         self._validate_and_log()
         while not state.is_over:
             if self.miner.is_due:

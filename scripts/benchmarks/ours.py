@@ -1,6 +1,7 @@
 """kglink's side of the comparisons, served like a peer's."""
 
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -50,24 +51,24 @@ def text(
     **settings: Any,
 ) -> dict[str, Any]:
     """The same for MiniLM with in-batch negatives. With `evaluate`, the valid MRR at the end too."""
-    config = wn18rr_config(Path(data))
-    encoder = {"kind": "transformer", "model": model, "max_tokens": 50, "dropout": dropout}
-    config["entities"]["entity"] = {"file": f"{data}/entity2text.tsv", "encoders": [encoder]}
-    config["pairs"]["links"] |= {"decoder": {"kind": "dot"}} | (
-        {} if evaluate else {"valid": None, "test": None}
-    )
-    config["train"] = {"batch_size": 128, "max_steps": steps, "negatives": {"uniform": 0}} | settings
-    config["train"] |= {"log_every": 1, "learning_rate": {"networks": 0}}  # The peer has no relation vectors.
-    trainer = trainer_for(folder, config, clock := Clock())
+    config = text_config(Path(data), model, dropout)
+    config["train"] |= {"max_steps": steps, "log_every": 1} | settings
+    config["pairs"]["links"]["test"] = None
     if evaluate:
-        metrics = trainer.train()
-        return {"valid_mrr": metrics["valid"]["mrr"]}
-    trainer.callbacks = [clock, Finish(steps)]
-    try:
-        trainer.train()
-    except Finished:
-        return _speed(clock, warm_up, 128 * (steps - warm_up))
-    raise AssertionError("the run ended before its last step")
+        return {"valid_mrr": trainer_for(folder, config).train()["valid"]["mrr"]}
+    config["pairs"]["links"]["valid"] = None
+    with suppress(Finished):
+        trainer_for(folder, config, clock := Clock(), Finish(steps)).train()
+    return _speed(clock, warm_up, config["train"]["batch_size"] * (steps - warm_up))
+
+
+def text_config(data: Path, model: str = MINILM, dropout: float = 0.0) -> dict[str, Any]:
+    config = wn18rr_config(data)
+    encoder = {"kind": "transformer", "model": model, "max_tokens": 50, "dropout": dropout}
+    config["entities"]["entity"] = {"file": str(data / "entity2text.tsv"), "encoders": [encoder]}
+    config["pairs"]["links"]["decoder"] = {"kind": "dot"}
+    rates = {"networks": 0}  # The peer has no relation vectors.
+    return config | {"train": {"batch_size": 128, "negatives": {"uniform": 0}, "learning_rate": rates}}
 
 
 class Finished(Exception):
@@ -117,10 +118,10 @@ def products(folder: str) -> dict[str, Any]:
     return rates
 
 
-def trainer_for(folder: str, config: dict[str, Any], clock: Clock) -> kglink.Trainer:
+def trainer_for(folder: str, config: dict[str, Any], *callbacks: kglink.Callback) -> kglink.Trainer:
     loaded = load_config(write_config(Path(folder), config))
     trainer = build_trainer(loaded, build_graph(loaded))
-    trainer.callbacks = [clock]
+    trainer.callbacks = list(callbacks)
     return trainer
 
 

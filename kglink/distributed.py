@@ -7,7 +7,7 @@ empty tensors, so a process with nothing to do makes the same calls as the rest.
 import os
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cache, cached_property
 from typing import Any
 
@@ -19,6 +19,7 @@ from torch import Tensor
 from torch.distributed.device_mesh import DeviceMesh, init_device_mesh
 from torch.distributed.tensor import DTensor
 
+from kglink.cpu import patient_threads
 from kglink.errors import InputError, Interrupted, KglinkError
 from kglink.parallelism import check_launch, uses_fsdp
 
@@ -46,10 +47,11 @@ class World:
         gpus, wanted = torch.cuda.device_count(), int(os.environ.get("LOCAL_WORLD_SIZE", "1"))
         if 0 < gpus < wanted:
             raise InputError(f"{wanted} processes were launched on {gpus} GPUs; set --num_processes {gpus}")
-        if int(os.environ.get("TORCHELASTIC_RESTART_COUNT", "0")) and not dist.is_initialized():
-            _join_again("nccl" if gpus else "gloo")
-        # Without `cpu`, processes launched for GPUs that are not there would each train on their own.
-        world = World(Accelerator(cpu=not torch.cuda.is_available()))
+        with nullcontext() if gpus else patient_threads():
+            if int(os.environ.get("TORCHELASTIC_RESTART_COUNT", "0")) and not dist.is_initialized():
+                _join_again("nccl" if gpus else "gloo")
+            # Without `cpu`, processes launched for GPUs that are not there would each train on their own.
+            world = World(Accelerator(cpu=not torch.cuda.is_available()))
         if world.size != (started := int(os.environ.get("WORLD_SIZE", world.size))):
             raise KglinkError(
                 f"{started} processes were launched but Accelerate joined {world.size}. "

@@ -32,7 +32,7 @@ class Collate:
 
     def __call__(self, share: Share) -> Batch:
         mine, pairs = share.triples[share.mine], list(self.schema.pairs.values())
-        triples = {pair.name: mine.rows[mine.pairs == number] for number, pair in enumerate(pairs)}
+        triples = {pair.name: mine.rows.compress(mine.pairs == n, axis=0) for n, pair in enumerate(pairs)}
 
         # A type's entities: those that the triples refer to, and the candidates that this process provides.
         wanted = {type: [np.empty(0, np.int64)] for type in self.schema.entities}

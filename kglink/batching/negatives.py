@@ -64,7 +64,7 @@ def draw_candidates(
     answers: dict[str, list[np.ndarray]] = {}
     chosen: dict[str, list[np.ndarray]] = {name: [] for name in graph.schema.entities}
     for number, pair in enumerate(graph.schema.pairs.values()):
-        rows = triples.rows[triples.pairs == number]
+        rows = triples.rows.compress(triples.pairs == number, axis=0)
         for side in pair.trained_sides if len(rows) else ():
             type = pair.answer_type(side)
             answers.setdefault(type, []).append(rows[:, ANSWER[side]])

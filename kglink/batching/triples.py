@@ -38,7 +38,8 @@ class Triples:
 
     def __getitem__(self, index: slice | np.ndarray) -> "Triples":
         extras = {key: column[index] for key, column in self.extras.items()}
-        return Triples(self.pairs[index], self.rows[index], extras)
+        rows = self.rows[index] if isinstance(index, slice) else self.rows.take(index, axis=0)
+        return Triples(self.pairs[index], rows, extras)
 
 
 class StoredTriples:
@@ -56,10 +57,9 @@ class StoredTriples:
         parts = []
         for pair, (rows, extras) in enumerate(self.columns):
             own = numbers[pairs == pair] - self.starts[pair]
-            parts.append(
-                Triples.of_pair(pair, rows[own], {name: extra[own] for name, extra in extras.items()})
-            )
-        return Triples.join(parts)[pairs.argsort(kind="stable").argsort()]
+            columns = {name: extra[own] for name, extra in extras.items()}
+            parts.append(Triples.of_pair(pair, rows.take(own, axis=0), columns))
+        return parts[0] if len(parts) == 1 else Triples.join(parts)[pairs.argsort(kind="stable").argsort()]
 
 
 class Nodes:
@@ -74,4 +74,4 @@ class Nodes:
 
     def of(self, triples: Triples) -> np.ndarray:
         """The nodes [n, 2] at the head and the tail of each triple."""
-        return triples.rows[:, [0, 2]] + self.offsets[triples.pairs]
+        return triples.rows[:, ::2] + self.offsets.take(triples.pairs, axis=0)

@@ -66,6 +66,8 @@ class KnownAnswers:
         if not len(candidates):
             return np.empty(0, np.int64), np.empty(0, np.int64)
         bases = self.packing.pack(given, relations, 0)
+        order = bases.argsort()  # Searches for rising keys go through the same cached pages.
+        bases = bases[order]
         firsts, counts = self._runs(bases, candidates[0], candidates[-1] + 1)
         is_hub = counts > len(candidates)
 
@@ -82,7 +84,8 @@ class KnownAnswers:
         # For the rest, the candidates are looked up among the answers.
         hubs = np.flatnonzero(is_hub)
         hub_rows, hub_columns = np.nonzero(self._has(bases[hubs, None] + candidates))
-        return np.concatenate([rows[found], hubs[hub_rows]]), np.concatenate([columns[found], hub_columns])
+        rows = np.concatenate([rows[found], hubs[hub_rows]])
+        return order[rows], np.concatenate([columns[found], hub_columns])
 
     def contains(self, given: np.ndarray, relations: np.ndarray, answers: np.ndarray) -> np.ndarray:
         """Whether each of `answers` [m] is a known answer of its query: bool [m]."""

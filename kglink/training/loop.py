@@ -10,8 +10,8 @@ from torch.utils.data import DataLoader
 from kglink.batching.batch import Batch
 from kglink.batching.collate import Collate
 from kglink.batching.sampler import Cursor
+from kglink.cpu import keep_freed_memory
 from kglink.errors import InputError, Interrupted
-from kglink.training.allocator import keep_freed_memory
 from kglink.training.display import Display
 from kglink.training.meter import Meter
 from kglink.training.mining import Miner

@@ -79,6 +79,7 @@ class Transformer(Encoder):
         self.tokenizer, self.config = tokenizer, model.config
         self.backbone = model.get_encoder() if model.config.is_encoder_decoder else model
         self.width: int = model.config.hidden_size
+        self.own_attention = self.attention = self.backbone.config._attn_implementation
 
     def build(self, dim: int) -> None:
         self.backbone.requires_grad_(not self.frozen)
@@ -124,6 +125,7 @@ class Transformer(Encoder):
     def read(self, inputs: dict[str, Tensor]) -> Encoded:
         """Run the model on chunks of texts of about one length, and pool: [n, length] -> [n, width]."""
         tokens, mask = inputs["tokens"], inputs["tokens_mask"]
+        self._choose_attention(tokens.device)
         on_device, order = mask.sum(1).sort(descending=True, stable=True)
         lengths = on_device.tolist()
         # Under FSDP each call gathers all weights, so there are as few calls as `chunk_tokens` allows.
@@ -148,6 +150,16 @@ class Transformer(Encoder):
         if self.states:
             return Encoded(torch.cat(pooled)[back], torch.cat(states)[back], mask)
         return Encoded(torch.cat(pooled)[back])
+
+    def _choose_attention(self, device: torch.device) -> None:
+        """The model's own, which is SDPA for most, except to train in bf16 on a CPU.
+
+        There SDPA's backward pass is so slow that plain products halve the time of a step.
+        """
+        is_slow = device.type == "cpu" and self.backbone.training and torch.is_autocast_enabled("cpu")
+        if (wanted := "eager" if is_slow else self.own_attention) != self.attention:
+            self.backbone.set_attn_implementation(wanted)
+            self.attention = wanted
 
     def _arguments(self, chunks: list[Tensor]) -> list[dict[str, Tensor]]:
         """Each chunk's tokens [n, length] as the model takes them."""

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # From glibc's malloc.h.
-LARGEST_KEPT_BLOCK, MOST_KEPT = 32 << 20, 256 << 20  # The first is the most that glibc allows.
+LARGEST_KEPT_BLOCK, MOST_KEPT = 32 << 20, 2**31 - 1  # The most that glibc allows.
 
 
 def keep_freed_memory() -> None:

@@ -121,6 +121,12 @@ class World:
         with self._contact():
             return self.accelerator.reduce(tensor, "sum")
 
+    def sum_in_place(self, tensor: Tensor) -> None:
+        """For a tensor as large as a model, which `sum` would copy."""
+        if self.size > 1:
+            with self._contact():
+                dist.all_reduce(tensor)
+
     def most(self, count: int) -> int:
         """The greatest of the processes' counts."""
         counts = torch.zeros(self.size, dtype=torch.int64, device=self.device)

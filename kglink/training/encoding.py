@@ -1,11 +1,15 @@
 """One encoder's part in a step: forward now, backward once the gradients of its vectors are known."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from kglink.batching.division import fill
 from kglink.hashing import seed_of
 from kglink.model.encoders.base import Encoded, Encoder, TableEncoder
+from kglink.model.encoders.transformer import Transformer
 from kglink.model.model import LinkModel
 from kglink.model.precision import autocast
 from kglink.model.running import fetch_rows, run_encoder
@@ -42,7 +46,7 @@ class EncoderPass:
     def _run(self, inputs: dict[str, Tensor], piece: int) -> Encoded:
         if not isinstance(self.encoder, TableEncoder):
             torch.manual_seed(seed_of(self.seed, piece))
-        with autocast(self.model.world.device, self.model.precision):
+        with autocast(self.model.world.device, self.model.precision), _sparse_vocabulary(self.encoder):
             return run_encoder(self.encoder, inputs, self.model.dim)
 
     def _run_piece(self, number: int) -> Encoded:
@@ -78,6 +82,21 @@ def backpropagate(pairs: list[tuple[Encoded, Encoded]]) -> None:
     ]
     if found:
         torch.autograd.backward([output for output, _ in found], [gradient for _, gradient in found])
+
+
+@contextmanager
+def _sparse_vocabulary(encoder: Encoder) -> Iterator[None]:
+    """On a CPU, add only the used words' rows to the optimiser's gradient: a whole one takes long to make."""
+    is_plain = isinstance(encoder, Transformer) and not encoder.lockstep
+    words = encoder.backbone.get_input_embeddings() if is_plain else None
+    if not (isinstance(words, nn.Embedding) and words.weight.is_cpu and words.weight.grad is not None):
+        yield
+        return
+    before, words.sparse = words.sparse, True
+    try:
+        yield
+    finally:
+        words.sparse = before
 
 
 def _cut(inputs: dict[str, Tensor], pieces: int) -> list[Tensor]:

@@ -75,7 +75,7 @@ class Optimizer:
         self.buffer[-2] = sum(_sum_of_squares(gradient) for _, gradient in rows.values())
         self.buffer[-2] += self.shards @ self.shards
         self.buffer[-1] = self.world.stop_requested
-        self.buffer.copy_(self.world.sum(self.buffer))
+        self.world.sum_in_place(self.buffer)
         dense = _sum_of_squares(self.buffer[:-3])
         total, squares, stop, dense_squares = torch.cat([self.buffer[-3:], dense[None]]).tolist()
         return Reduced(total, math.sqrt(squares + dense_squares) / self.loss_scale, bool(stop), rows)

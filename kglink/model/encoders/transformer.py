@@ -92,6 +92,7 @@ class Transformer(Encoder):
             # It starts out keeping angles, so training begins from what the model already knows.
             self.projection = linear = nn.Linear(self.width, dim, bias=False)
             (nn.init.eye_ if dim == self.width else nn.init.orthogonal_)(linear.weight)
+        self.train(self.training)  # A pretrained model comes in evaluation mode.
 
     def train(self, mode: bool = True) -> "Transformer":
         super().train(mode)

@@ -26,7 +26,13 @@ class Clock(TrainerCallback):
 
 
 def speed(
-    folder: str, data: str, steps: int, warm_up: int, dropout: float = 0.0, mini_batch: int | None = None
+    folder: str,
+    data: str,
+    steps: int,
+    warm_up: int,
+    dropout: float = 0.0,
+    mini_batch: int | None = None,
+    attention: str = "eager",
 ) -> dict[str, Any]:
     """Triples a second. The trained model is left in `folder`/model."""
     torch.set_num_threads(CORES)
@@ -36,7 +42,9 @@ def speed(
         {side: [texts[t[place]] for t in triples] for side, place in (("a", 0), ("b", 2))}
     )
     rates = {"hidden_dropout_prob": dropout, "attention_probs_dropout_prob": dropout}
-    model = SentenceTransformer(MINILM, device="cpu", config_kwargs=rates)
+    model = SentenceTransformer(
+        MINILM, device="cpu", config_kwargs=rates, model_kwargs={"attn_implementation": attention}
+    )
     model.max_seq_length = 50
     both = {"directions": ("query_to_doc", "doc_to_query"), "partition_mode": "per_direction"}
     if mini_batch:

@@ -126,3 +126,27 @@ def test_a_transformer_has_sdpa_attention_when_fitted_and_when_loaded(transforme
     fitted.save_files(tmp_path)
     loaded.load_files(tmp_path)
     assert [encoder.backbone.config._attn_implementation for encoder in (fitted, loaded)] == ["sdpa"] * 2
+
+
+def test_only_bf16_training_on_a_cpu_does_without_sdpa(transformer_folder):
+    encoder = kglink.Transformer(transformer_folder, dropout=0)
+    encode(encoder, TEXTS)
+    inputs = {
+        "tokens": torch.arange(12).view(2, 6),
+        "tokens_mask": torch.arange(6) < torch.tensor([[6], [5]]),
+    }
+    vectors = []
+    for training, bf16, uses_sdpa in ((True, False, True), (True, True, False), (False, True, True)):
+        with torch.profiler.profile() as profile, torch.autocast("cpu", torch.bfloat16, enabled=bf16):
+            vectors.append(encoder.train(training)(inputs).vectors.float())
+        assert any("scaled_dot_product" in event.name for event in profile.events()) == uses_sdpa
+    torch.testing.assert_close(vectors[1], vectors[0], atol=0.05, rtol=0.05)
+
+
+@pytest.mark.parametrize("frozen", [False, True])
+def test_dropout_is_on_from_the_first_step_unless_frozen(transformer_folder, frozen):
+    encoder = kglink.Transformer(transformer_folder, dropout=0.5, frozen=frozen)
+    encoder.fit([])
+    encoder.build(16)
+    inputs = {"tokens": torch.arange(6)[None], "tokens_mask": torch.ones(1, 6, dtype=torch.bool)}
+    assert torch.equal(encoder(inputs).vectors, encoder(inputs).vectors) == frozen

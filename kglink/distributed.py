@@ -4,6 +4,7 @@ A method here that talks to other processes must be called by all of them, in th
 empty tensors, so a process with nothing to do makes the same calls as the rest.
 """
 
+import atexit
 import os
 import time
 from collections.abc import Iterator, Sequence
@@ -19,7 +20,7 @@ from torch import Tensor
 from torch.distributed.device_mesh import DeviceMesh, init_device_mesh
 from torch.distributed.tensor import DTensor
 
-from kglink.cpu import patient_threads
+from kglink.cpu import keep_freed_memory, patient_threads
 from kglink.errors import InputError, Interrupted, KglinkError
 from kglink.parallelism import check_launch, uses_fsdp
 
@@ -47,6 +48,9 @@ class World:
         gpus, wanted = torch.cuda.device_count(), int(os.environ.get("LOCAL_WORLD_SIZE", "1"))
         if 0 < gpus < wanted:
             raise InputError(f"{wanted} processes were launched on {gpus} GPUs; set --num_processes {gpus}")
+        if not gpus:
+            keep_freed_memory()
+            atexit.register(leave)  # A thread of gloo's that outlives the interpreter aborts the process.
         with nullcontext() if gpus else patient_threads():
             if int(os.environ.get("TORCHELASTIC_RESTART_COUNT", "0")) and not dist.is_initialized():
                 _join_again("nccl" if gpus else "gloo")

@@ -14,6 +14,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from kglink.cpu import dot_products
 from kglink.data.known import KnownAnswers
 from kglink.errors import KglinkError
 from kglink.inference.catalogue import Catalogue
@@ -112,7 +113,7 @@ class Sweep:
             vectors, factor = exact.float(), scorer.weight / scorer.temperature
             candidates = candidates[self.slots[block] if self.restricted else block]
             if scorer.decoder.is_dot_product:
-                scores = (vectors * factor) @ candidates.T
+                scores = dot_products(vectors * factor, candidates)
                 error += DOT_TOLERANCE * (vectors.norm(dim=-1) * (abs(factor) * longest))
             else:
                 scores = scorer.decoder.score(vectors, candidates) * factor

@@ -10,7 +10,6 @@ from torch.utils.data import DataLoader
 from kglink.batching.batch import Batch
 from kglink.batching.collate import Collate
 from kglink.batching.sampler import Cursor
-from kglink.cpu import keep_freed_memory
 from kglink.errors import InputError, Interrupted
 from kglink.training.display import Display
 from kglink.training.meter import Meter
@@ -57,8 +56,6 @@ class Loop:
 
     def run(self) -> None:
         state, progress = self.state, self.state.progress
-        if state.model.world.device.type == "cpu":
-            keep_freed_memory()
         self._validate_and_log()
         while not state.is_over:
             if self.miner.is_due:

@@ -44,7 +44,6 @@ class Trainer:
         self.args = fit_model(model, graph, args or TrainingArguments(), self.world)
         self._config, self._run = config, RunFolder(self.args.output, self.world)
         self._asked_to_stop = False
-        self._any_callbacks = self.world.any(bool(callbacks))  # Some processes may have none.
 
     @property
     def step(self) -> int:
@@ -58,6 +57,7 @@ class Trainer:
     def train(self) -> dict[str, Any]:
         """Train or resume, and leave the best weights in the model. Returns the content of `metrics.json`."""
         run, self._asked_to_stop = self._run, False
+        self._any_callbacks = self.world.any(bool(self.callbacks))  # Some processes may have none.
         with run.claimed(), stopping_on_signals(self.world):
             if self.args.overwrite:
                 run.clear()

@@ -13,25 +13,23 @@ from kglink.build import build_graph, build_trainer
 from kglink.config import load_config
 
 # A pool of 1,500 candidates, as the peers have.
-IDS = {"batch_size": 2048, "negatives": {"uniform": 1000, "in_batch": 500}}
+IDS = {"batch_size": 8192, "negatives": {"uniform": 1000, "in_batch": 500}}
 
 
 class Clock(kglink.Callback):
     """The wall-clock time at each step's end, and each record of the history."""
 
-    def __init__(self, goal: float = 1.0) -> None:
-        self.goal, self.times, self.records = goal, [], []
+    def __init__(self) -> None:
+        self.times, self.records = [], []
 
     def on_step(self, trainer: Any) -> None:
         self.times.append(time.perf_counter())
 
     def on_log(self, trainer: Any, record: dict[str, Any]) -> None:
         self.records.append(record | {"seconds": trainer._state.progress.seconds})
-        if record.get("valid", {}).get("mrr", 0) >= self.goal:
-            trainer.stop()
 
 
-def ids(folder: str, data: str, epochs: int = 3, **settings: Any) -> dict[str, Any]:
+def ids(folder: str, data: str, epochs: int = 5, **settings: Any) -> dict[str, Any]:
     """Triples a second after the first epoch, and the share of that time spent waiting for batches."""
     config = wn18rr_config(Path(data)) | {"train": IDS | {"epochs": epochs} | settings}
     config["pairs"]["links"] |= {"valid": None, "test": None}
@@ -96,10 +94,12 @@ def ranking(folder: str, data: str) -> dict[str, Any]:
     return {"rate": queries / (time.perf_counter() - start)}
 
 
-def curve(folder: str, data: str, goal: float = 1.0, **settings: Any) -> dict[str, Any]:
-    """The valid MRR after every epoch, until the `goal`."""
-    config = wn18rr_config(Path(data)) | {"train": IDS | {"eval_epochs": 1} | settings}
-    _, clock = _train(folder, config, Clock(goal))
+def curve(folder: str, data: str, **settings: Any) -> dict[str, Any]:
+    """The valid MRR after every epoch."""
+    config = wn18rr_config(Path(data)) | {
+        "train": IDS | {"epochs": 24, "eval_epochs": 1, "patience": None} | settings
+    }
+    _, clock = _train(folder, config, Clock())
     return {"curve": [(r["seconds"], r["valid"]["mrr"]) for r in clock.records if "valid" in r]}
 
 

@@ -10,7 +10,7 @@ from typing import Any
 from benchmarks.running import CORES, call
 
 ROUNDS = 3
-TEXT_STEPS = {"steps": 14, "warm_up": 2}
+TEXT_STEPS = {"steps": 20, "warm_up": 8}
 GOAL, SECONDS = 0.45, 120
 # Of the settings in `measure_keen`, those with the best valid MRR at equal time, and the usual 64 negatives.
 KEEN = {"pykeen": {"negatives": 4, "batch_size": 8192}, "pykeen_64": {"negatives": 64, "batch_size": 1024}}
@@ -42,9 +42,9 @@ def measure_ranking(folder: Path, wn18rr: Path) -> dict[str, Any]:
 def measure_transformer(folder: Path, wn18rr: Path) -> dict[str, Any]:
     ours = partial(call, "ours", "text", data=wn18rr, **TEXT_STEPS)
     contestants = {
-        "kglink": partial(ours, processes=CORES),
-        "kglink_one_process": ours,
-        "kglink_neighbourhood": partial(ours, processes=CORES, order="neighbourhood"),
+        "kglink": partial(ours, processes=CORES, order="neighbourhood"),
+        "kglink_random_order": partial(ours, processes=CORES),
+        "kglink_one_process": partial(ours, order="neighbourhood"),
         "sentence_transformers": partial(call, "peers.sentence", "speed", data=wn18rr, **TEXT_STEPS),
     }
     return _in_turn("triples_per_second", contestants)
@@ -78,8 +78,8 @@ def measure_text_quality(folder: Path, wn18rr: Path) -> dict[str, Any]:
         found = {"sentence_transformers": ours(steps=0, model=f"{theirs}/model")}
     found |= {
         "untrained": ours(steps=0),
-        "kglink": ours(),
-        "kglink_neighbourhood": ours(order="neighbourhood"),
+        "kglink": ours(order="neighbourhood"),
+        "kglink_random_order": ours(),
     }
     return {name: round(result["valid_mrr"], 4) for name, result in found.items()}
 

@@ -38,6 +38,8 @@ class Table:
             return self.rows.local.new_zeros(0, dtype=torch.int64), self.rows.local.new_zeros(0, self.dim)
         if len(received) == 1 and self.rows.world.size == 1:
             return received[0]
-        slots, gradients = (torch.cat(parts) for parts in zip(*received, strict=True))
-        slots, places = slots.unique(return_inverse=True)
-        return slots, gradients.new_zeros(len(slots), self.dim).index_add_(0, places, gradients)
+        slots, places = torch.cat([slots for slots, _ in received]).unique(return_inverse=True)
+        total = self.rows.local.new_zeros(len(slots), self.dim)
+        for (_, gradients), own in zip(received, places.split([len(s) for s, _ in received]), strict=True):
+            total.index_add_(0, own, gradients)
+        return slots, total

@@ -1,6 +1,6 @@
 """Any Hugging Face text encoder."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -16,8 +16,7 @@ from kglink.errors import InputError
 from kglink.hashing import digest
 from kglink.model.encoders.backbones import add_lora, load_empty, load_pretrained
 from kglink.model.encoders.base import Encoded, Encoder
-
-MAX_PADDING = 0.09
+from kglink.model.encoders.layouts import Layout, first_position, layouts
 
 
 class Transformer(Encoder):
@@ -124,29 +123,35 @@ class Transformer(Encoder):
         return encoded._replace(vectors=self.projection(encoded.vectors))
 
     def read(self, inputs: dict[str, Tensor]) -> Encoded:
-        """Run the model on chunks of texts of about one length, and pool: [n, length] -> [n, width]."""
+        """Run the model, in few calls with little padding, and pool: [n, length] -> [n, width]."""
         tokens, mask = inputs["tokens"], inputs["tokens_mask"]
         self._choose_attention(tokens.device)
         on_device, order = mask.sum(1).sort(descending=True, stable=True)
-        lengths = on_device.tolist()
-        # Under FSDP each call gathers all weights, so there are as few calls as `chunk_tokens` allows.
-        runs = length_chunks(lengths, self.chunk_tokens, 1.0 if self.lockstep else MAX_PADDING)
-        chunks = [(tokens[order[rows], :length], mask[order[rows], :length]) for rows, length in runs]
-        read = sum(words.numel() for words, _ in chunks)
+        lengths, first = on_device.tolist(), first_position(self.config)
+        if self.lockstep:  # Under FSDP each call gathers all weights, so padding is the lesser cost.
+            calls = list(layouts(lengths, self.chunk_tokens, pack=False, padding=1))
+        else:
+            calls = list(layouts(lengths, self.chunk_tokens, pack=first is not None))
+        tokens, own = tokens[order], mask[order]
+        grids = [call.arrange(tokens, own, first or 0) for call in calls]
+        read = sum(words.numel() for words, _ in grids)
         self.tokens_read += read
         self.tokens_padded += read - sum(lengths)
+        masks = [own[call.texts, : call.lengths[0]] for call in calls]
         if self.lockstep:
             # Every process makes as many calls, and one at least. `back` drops what the fillers give, so
             # they add nothing to the gradients, but the backward pass still goes through them.
-            filler = tokens.new_zeros(1, 1), mask.new_ones(1, 1)
-            chunks += [filler] * (max(self.lockstep.most(len(chunks)), 1) - len(chunks))
+            for _ in range(max(self.lockstep.most(len(calls)), 1) - len(calls)):
+                calls.append(Layout(slice(0, 1), [1], (1, 1)))
+                masks.append(mask.new_ones(1, 1))
+                grids.append(calls[-1].arrange(tokens.new_zeros(1, 1), masks[-1], 0))
 
         pooled, states = [], []
-        for (_, own), given in zip(chunks, self._arguments([words for words, _ in chunks]), strict=True):
-            hidden = self.backbone(**given, attention_mask=own.long()).last_hidden_state.float()
-            pooled.append(self._pool(hidden, own))
+        for call, arguments, real in zip(calls, self._arguments(grids), masks, strict=True):
+            hidden = call.by_text(self.backbone(**arguments).last_hidden_state.float())
+            pooled.append(self._pool(hidden, real))
             if self.states:
-                states.append(F.pad(hidden, (0, 0, 0, mask.shape[1] - own.shape[1])))
+                states.append(F.pad(hidden * real[..., None], (0, 0, 0, mask.shape[1] - real.shape[1])))
         back = order.argsort()
         if self.states:
             return Encoded(torch.cat(pooled)[back], torch.cat(states)[back], mask)
@@ -162,14 +167,14 @@ class Transformer(Encoder):
             self.backbone.set_attn_implementation(wanted)
             self.attention = wanted
 
-    def _arguments(self, chunks: list[Tensor]) -> list[dict[str, Tensor]]:
-        """Each chunk's tokens [n, length] as the model takes them."""
+    def _arguments(self, grids: list[tuple[Tensor, dict[str, Tensor]]]) -> list[dict[str, Tensor]]:
+        """Each call's arguments, with its tokens as the model takes them."""
         if self.lockstep:  # FSDP gathers the vocabulary only within a call of the model.
-            return [{"input_ids": words.long()} for words in chunks]
-        # One lookup for all chunks, or each would make its own gradient of the whole vocabulary.
-        embedded = self.backbone.get_input_embeddings()(torch.cat([words.flatten() for words in chunks]))
-        parts = zip(embedded.split([words.numel() for words in chunks]), chunks, strict=True)
-        return [{"inputs_embeds": flat.view(*words.shape, -1)} for flat, words in parts]
+            return [others | {"input_ids": words.long()} for words, others in grids]
+        # One lookup for all calls, or each would make its own gradient of the whole vocabulary.
+        embedded = self.backbone.get_input_embeddings()(torch.cat([words.flatten() for words, _ in grids]))
+        parts = zip(embedded.split([words.numel() for words, _ in grids]), grids, strict=True)
+        return [others | {"inputs_embeds": flat.view(*words.shape, -1)} for flat, (words, others) in parts]
 
     def _pool(self, states: Tensor, mask: Tensor) -> Tensor:
         """states [n, length, width], mask [n, length] -> [n, width]."""
@@ -180,18 +185,3 @@ class Transformer(Encoder):
         if self.pooling == "last":
             return states[torch.arange(len(states), device=states.device), mask.sum(1) - 1]
         return states[:, 0]
-
-
-def length_chunks(
-    lengths: list[int], most_tokens: int, padding: float = MAX_PADDING
-) -> Iterator[tuple[slice, int]]:
-    """Cut texts, longest first, into runs with little padding. Each comes with the length it is padded to."""
-    start = tokens = 0
-    for row, length in enumerate(lengths):
-        padded = (row - start + 1) * lengths[start]
-        if row > start and (padded > most_tokens or tokens + length < (1 - padding) * padded):
-            yield slice(start, row), lengths[start]
-            start, tokens = row, 0
-        tokens += length
-    if lengths:
-        yield slice(start, len(lengths)), lengths[start]

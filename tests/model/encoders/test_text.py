@@ -5,7 +5,7 @@ import torch
 
 import kglink
 from kglink.batching.collate import take
-from kglink.model.encoders.transformer import length_chunks
+from kglink.model.encoders.layouts import layouts
 from kglink.model.inputs import prepare_inputs
 from kglink.model.running import fetch_rows
 from tests.toy import WORDS
@@ -67,14 +67,44 @@ def test_other_families_of_models_work(family, transformer_folder, tmp_path):
     torch.testing.assert_close(together[:1], alone, atol=1e-4, rtol=1e-4)
 
 
-def test_chunks_of_long_tailed_lengths_pad_little():
+@pytest.mark.parametrize("pack", [False, True])
+def test_calls_on_long_tailed_lengths_pad_little(pack):
     lengths = sorted(
         np.random.default_rng(0).lognormal(3, 0.9, 300).astype(int).clip(2, 256).tolist(), reverse=True
     )
-    chunks = list(length_chunks(lengths, 1000))
-    assert [n for rows, _ in chunks for n in lengths[rows]] == lengths
-    padded = [len(lengths[rows]) * length for rows, length in chunks]
+    calls = list(layouts(lengths, 1000, pack))
+    assert [n for call in calls for n in lengths[call.texts]] == lengths
+    padded = [np.prod(call.shape) for call in calls]
     assert sum(lengths) > 0.9 * sum(padded) and max(padded) <= 1000
+    assert any(call.starts is not None for call in calls) == pack
+
+
+@pytest.mark.parametrize("family", ["Bert", "DistilBert", "Electra", "Roberta", "XLMRoberta"])
+@pytest.mark.parametrize("attention", ["sdpa", "eager"])
+def test_texts_that_share_a_row_do_not_see_each_other(family, attention, transformer_folder, tmp_path):
+    import transformers
+
+    sizes = {"vocab_size": 40, "hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2}
+    config = getattr(transformers, f"{family}Config")(**sizes, initializer_range=0.5)
+    transformers.AutoModel.from_config(config).save_pretrained(tmp_path)
+    transformers.AutoTokenizer.from_pretrained(transformer_folder).save_pretrained(tmp_path)
+    encoder, calls = kglink.Transformer(tmp_path, dropout=0, states=True), []
+    encoder.fit([])
+    encoder.build(16)
+    encoder.backbone.set_attn_implementation(attention)
+    encoder.backbone.register_forward_hook(lambda _, __, out: calls.append(out.last_hidden_state.shape))
+    torch.manual_seed(0)
+    tokens, mask = torch.randint(5, 40, (40, 20)), torch.arange(20) < torch.randint(1, 21, (40, 1))
+    found, direction = encoder({"tokens": tokens, "tokens_mask": mask}), torch.randn(40, 16)
+    assert len(calls) == 1 and calls[0][0] < 30
+
+    alone = [
+        encoder.backbone(row[own][None]).last_hidden_state[0] for row, own in zip(tokens, mask, strict=True)
+    ]
+    torch.testing.assert_close(found.states[mask], torch.cat(alone), atol=1e-3, rtol=1e-3)
+    words, pooled = encoder.backbone.get_input_embeddings().weight, torch.stack([s.mean(0) for s in alone])
+    gradients = [torch.autograd.grad(each, words, direction)[0] for each in (found.vectors, pooled)]
+    torch.testing.assert_close(*gradients, atol=1e-2, rtol=1e-3)
 
 
 @pytest.mark.parametrize(("settings", "trained"), [({"frozen": True}, "projection"), ({"lora": 2}, "lora_")])

@@ -37,6 +37,16 @@ def _run(command: list[str]) -> str:
     return result.stdout
 
 
+def on_one_core(contestant: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+    """Left alone, a single process plans its next step on a second core."""
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {min(cores)})
+    try:
+        return contestant()
+    finally:
+        os.sched_setaffinity(0, cores)
+
+
 def call(module: str, function: str, processes: int = 1, **arguments: Any) -> dict[str, Any]:
     """Run a function that `benchmarks.module` serves, in fresh processes and with a scratch `folder`."""
     with tempfile.TemporaryDirectory() as folder:

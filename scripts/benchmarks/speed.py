@@ -7,10 +7,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from benchmarks.running import CORES, call
+from benchmarks.running import CORES, call, on_one_core
 
 ROUNDS = 3
-TEXT_STEPS = {"steps": 20, "warm_up": 8}
+TEXT_STEPS = {"steps": 20, "warm_up": 5}
 GOAL, SECONDS = 0.45, 120
 # Of the settings in `measure_keen`, those with the best valid MRR at equal time, and the usual 64 negatives.
 KEEN = {"pykeen": {"negatives": 4, "batch_size": 8192}, "pykeen_64": {"negatives": 64, "batch_size": 1024}}
@@ -23,6 +23,7 @@ def measure_ids(folder: Path, wn18rr: Path) -> dict[str, Any]:
     contestants = {
         "kglink": partial(ours, processes=CORES),
         "kglink_one_process": ours,
+        "kglink_one_core": partial(on_one_core, ours),
         "kglink_fp32": partial(ours, processes=CORES, precision="fp32", epochs=2),
         "biggraph": partial(call, "peers.biggraph", "speed", data=wn18rr),
     }
@@ -44,7 +45,7 @@ def measure_transformer(folder: Path, wn18rr: Path) -> dict[str, Any]:
     contestants = {
         "kglink": partial(ours, processes=CORES, order="neighbourhood"),
         "kglink_random_order": partial(ours, processes=CORES),
-        "kglink_one_process": partial(ours, order="neighbourhood"),
+        "kglink_one_core": partial(on_one_core, partial(ours, order="neighbourhood")),
         "sentence_transformers": partial(call, "peers.sentence", "speed", data=wn18rr, **TEXT_STEPS),
     }
     return _in_turn("triples_per_second", contestants)

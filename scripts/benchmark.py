@@ -15,6 +15,7 @@ BENCHMARKS = {
     "ids": speed.measure_ids,
     "ranking": speed.measure_ranking,
     "transformer": speed.measure_transformer,
+    "transformer-scaling": speed.measure_transformer_scaling,
     "race": speed.measure_race,
     "text-quality": speed.measure_text_quality,
     "pykeen-settings": speed.measure_keen,

@@ -37,18 +37,26 @@ def starts_group(groups: np.ndarray) -> np.ndarray:
     return np.diff(groups, prepend=-1) != 0
 
 
-def equal_cost(step: Step, processes: int, alike: bool) -> np.ndarray:
+def equal_cost(step: Step, processes: int) -> np.ndarray:
     """The process [m] of each triple: whole groups, at about equal cost for each process.
 
-    With `alike`, groups of like cost go together: one process takes many short texts and another a few
-    long ones, so both pad little. Without it, groups keep their neighbours.
+    Groups of like cost go together: one process takes many short texts and another a few long ones.
     """
     group = np.cumsum(starts_group(step.groups)) - 1
     costs = np.bincount(group, step.costs)
-    order = costs.argsort(kind="stable") if alike else np.arange(len(costs))
+    order = costs.argsort(kind="stable")
     owners = np.empty(len(costs), np.int64)
     owners[order] = fill(costs[order], np.zeros(processes))
     return owners[group]
+
+
+def in_runs(ends: np.ndarray, costs: np.ndarray, processes: int) -> np.ndarray:
+    """The process [m] of each triple, whose nodes are `ends [m, 2]`: runs of neighbours, at about equal cost.
+
+    Neighbours share most of their entities, so only the first triple to need one pays for it.
+    """
+    nodes, firsts = np.unique(ends, return_index=True)
+    return fill(np.bincount(firsts // 2, costs[nodes], minlength=len(ends)), np.zeros(processes))
 
 
 def by_rule(step: Step, processes: int, rule: Rule) -> np.ndarray:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from torch.utils.data import IterableDataset, get_worker_info
 
-from kglink.batching.division import Rule, Step, by_rule, equal_cost, providers, starts_group
+from kglink.batching.division import Rule, Step, by_rule, equal_cost, in_runs, providers, starts_group
 from kglink.batching.groups import Order
 from kglink.batching.negatives import Mined, Negatives, draw_candidates
 from kglink.batching.orders import make_order
@@ -122,12 +122,15 @@ class Sampler(IterableDataset[Share]):
         """Draw the step's candidates, then divide its triples and the encoding of its candidates."""
         random = np.random.default_rng(seed_of(self.seed, "negatives", cursor.epoch, cursor.position))
         drawn = draw_candidates(self.graph, step.triples, self.negatives, self.mined, random)
+        ends = self.nodes.of(step.triples)
         if self.divide:
             owners = by_rule(step, self.processes, self.divide)
+        elif self.order == "neighbourhood":
+            owners = in_runs(ends, self.costs, self.processes)
         else:
-            owners = equal_cost(step, self.processes, alike=self.order != "neighbourhood")
+            owners = equal_cost(step, self.processes)
         nodes = np.concatenate([ids + self.nodes.starts[type] for type, ids in drawn.items()])
-        provider = providers(nodes, self.nodes.of(step.triples), owners, self.costs, self.processes)
+        provider = providers(nodes, ends, owners, self.costs, self.processes)
         by_type = np.split(provider, np.cumsum([len(ids) for ids in drawn.values()])[:-1])
         candidates = {
             type: [ids[ranks == rank] for rank in range(self.processes)]

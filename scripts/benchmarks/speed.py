@@ -45,10 +45,23 @@ def measure_transformer(folder: Path, wn18rr: Path) -> dict[str, Any]:
     contestants = {
         "kglink": partial(ours, processes=CORES, order="neighbourhood"),
         "kglink_random_order": partial(ours, processes=CORES),
-        "kglink_one_core": partial(on_one_core, partial(ours, order="neighbourhood")),
         "sentence_transformers": partial(call, "peers.sentence", "speed", data=wn18rr, **TEXT_STEPS),
     }
     return _in_turn("triples_per_second", contestants)
+
+
+def measure_transformer_scaling(folder: Path, wn18rr: Path) -> dict[str, Any]:
+    found = {}
+    for batch_size, steps in ((128, TEXT_STEPS), (512, {"steps": 9, "warm_up": 3})):
+        ours = partial(
+            call, "ours", "text", data=wn18rr, order="neighbourhood", batch_size=batch_size, **steps
+        )
+        contestants = {
+            "kglink": partial(ours, processes=CORES),
+            "kglink_one_core": partial(on_one_core, ours),
+        }
+        found[f"batch {batch_size}"] = _in_turn("triples_per_second", contestants)
+    return found
 
 
 def measure_race(folder: Path, wn18rr: Path) -> dict[str, Any]:

@@ -175,6 +175,16 @@ def test_a_token_budget_is_kept_and_divided_evenly():
         assert len(step[0].pairs["p"]) > 3 * len(step[-1].pairs["p"])
 
 
+def test_a_neighbourhood_is_divided_evenly_even_if_it_is_one_group():
+    costs = {"q": np.random.default_rng(0).integers(5, 50, 400)}
+    none = kglink.Negatives(uniform=0)
+    for step in steps(
+        documents([400]), 3, batch_size=200, order="neighbourhood", costs=costs, negatives=none
+    ):
+        loads = [costs["q"][batch.entities["q"].ids].sum() for batch in step]
+        assert max(loads) < 1.05 * np.mean(loads)
+
+
 def test_fill_levels_the_loads():
     assert np.bincount(fill(np.ones(10), np.array([0.0, 20.0, 4.0])), minlength=3).tolist() == [7, 0, 3]
 

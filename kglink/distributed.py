@@ -204,39 +204,3 @@ def _join_again(backend: str) -> None:
     store, rank, size = next(dist.rendezvous("env://"))
     store = dist.PrefixStore(f"attempt-{os.environ['TORCHELASTIC_RESTART_COUNT']}", store)
     dist.init_process_group(backend, store=store, rank=rank, world_size=size)
-
-
-class Route:
-    """A request for rows that processes hold: row i is in slot `slots[i]` of process `owners[i]`.
-
-    `wanted` are the slots that all processes ask of this one. A slot may be asked for more than once.
-    """
-
-    def __init__(self, world: World, owners: Tensor, slots: Tensor) -> None:
-        self.world = world
-        self.wanted = slots
-        if world.size > 1:
-            ones = [1] * world.size
-            counts = owners.new_zeros(world.size).index_add_(0, owners, torch.ones_like(owners))
-            self.order = owners.argsort(stable=True)
-            self.asked, self.served = torch.stack([counts, world.all_to_all(counts, ones, ones)]).tolist()
-            self.wanted = world.all_to_all(slots[self.order], self.asked, self.served)
-
-    @classmethod
-    def to(cls, world: World, ids: Tensor) -> "Route":
-        """The route to rows that are dealt out in turn, as tables and catalogues are."""
-        return cls(world, ids % world.size, ids // world.size)
-
-    def fetch(self, held: Tensor) -> Tensor:
-        """All rows of this process [slots, ...] -> the rows that it asked for [n, ...]."""
-        rows = held.index_select(0, self.wanted)
-        if self.world.size == 1:
-            return rows
-        rows = self.world.all_to_all(rows, self.served, self.asked)
-        return torch.empty_like(rows).index_copy_(0, self.order, rows)
-
-    def send_back(self, rows: Tensor) -> Tensor:
-        """A row for each that this process asked for [n, ...] -> a row for each of `wanted`."""
-        if self.world.size == 1:
-            return rows
-        return self.world.all_to_all(rows.index_select(0, self.order), self.asked, self.served)

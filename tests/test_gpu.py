@@ -86,7 +86,9 @@ def test_two_gpus_give_the_losses_of_one(toy_config, tmp_path):
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="there is a real one")
-@pytest.mark.parametrize(("precision", "variant"), [("fp32", "frozen"), ("bf16", "in pieces")])
+@pytest.mark.parametrize(
+    ("precision", "variant"), [("fp32", "frozen"), ("bf16", "in pieces"), ("fp32", "whole")]
+)
 def test_on_a_pretend_gpu(toy_config, tmp_path, monkeypatch, precision, variant):
     def for_nccl(method):
         def checked(world, *arguments):
@@ -96,7 +98,7 @@ def test_on_a_pretend_gpu(toy_config, tmp_path, monkeypatch, precision, variant)
         return checked
 
     monkeypatch.setattr(World.launched(), "device", DEVICE)
-    for name in ("all_to_all", "gather_rows", "sum", "copy_from_main", "gather_results"):
+    for name in ("all_to_all", "gather_rows", "sum", "sum_in_place", "copy_from_main", "gather_results"):
         monkeypatch.setattr(World, name, for_nccl(getattr(World, name)))
     overrides = (f"train.precision={precision}", *VARIANTS[variant])
     with PretendGpu():

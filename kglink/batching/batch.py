@@ -87,7 +87,7 @@ class _Copied:
         return torch.from_numpy, (self.array,)
 
 
-def _sent_by_worker(batch: Batch) -> tuple[Any, ...]:
+def sent_by_worker(batch: Batch) -> tuple[Any, ...]:
     """Torch would give each tensor shared memory and a file descriptor of its own.
 
     A graph of many pairs has hundreds in a batch. That is slow, and past the limit on open files it hangs.
@@ -99,7 +99,7 @@ def _sent_by_worker(batch: Batch) -> tuple[Any, ...]:
                 return _Copied(tensor.numpy())
         return tensor
 
-    return Batch, tuple(each_tensor(getattr(batch, field.name), copied) for field in fields(batch))
+    return type(batch), tuple(each_tensor(getattr(batch, field.name), copied) for field in fields(batch))
 
 
-ForkingPickler.register(Batch, _sent_by_worker)
+ForkingPickler.register(Batch, sent_by_worker)

@@ -31,7 +31,8 @@ class Collate:
                     raise InputError(f"inputs.{type}.{name}: {len(column)} rows for {count} entities")
 
     def __call__(self, share: Share) -> Batch:
-        mine, pairs = share.triples[share.mine], list(self.schema.pairs.values())
+        mine = share.triples[np.flatnonzero(share.owners == share.rank)]
+        pairs = list(self.schema.pairs.values())
         triples = {pair.name: mine.rows.compress(mine.pairs == n, axis=0) for n, pair in enumerate(pairs)}
 
         # A type's entities: those that the triples refer to, and the candidates that this process provides.

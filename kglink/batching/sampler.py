@@ -31,10 +31,10 @@ class Cursor:
 
 @dataclass(frozen=True)
 class Share:
-    """A step's `triples` and which are `mine`; for each type, the `candidates` that each process provides."""
+    """A step's `triples` and their `owners`; for each type, the `candidates` that each process provides."""
 
     triples: Triples
-    mine: np.ndarray
+    owners: np.ndarray
     candidates: dict[str, list[np.ndarray]]
     rank: int
     next: Cursor
@@ -136,4 +136,4 @@ class Sampler(IterableDataset[Share]):
             type: [ids[ranks == rank] for rank in range(self.processes)]
             for (type, ids), ranks in zip(drawn.items(), by_type, strict=True)
         }
-        return Share(step.triples, np.flatnonzero(owners == self.rank), candidates, self.rank, after)
+        return Share(step.triples, owners, candidates, self.rank, after)

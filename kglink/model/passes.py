@@ -8,9 +8,10 @@ from torch import Tensor
 
 from kglink.batching.collate import Inputs, take
 from kglink.data.ragged import Ragged
-from kglink.distributed import Route, World
+from kglink.distributed import World
 from kglink.hashing import scramble
 from kglink.model.sharded import Sharded
+from kglink.routes import Route
 
 BLOCK_COST, FEWEST_BLOCKS = 4096, 16
 HASHED_ROWS, FETCHED_ROWS = 1024, 65_536
@@ -62,7 +63,7 @@ def encode_catalogue(
     for start in range(0, world.split(len(copies))[0], FETCHED_ROWS):
         rows = slice(start, start + FETCHED_ROWS)
         places = (torch.from_numpy(array[mine[rows]]).to(world.device) for array in (owners, slots))
-        result.local[rows] = Route(world, *places).fetch(held)
+        result.local[rows] = Route.between(world, *places).fetch(world, held)
     return result
 
 

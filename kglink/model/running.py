@@ -3,18 +3,19 @@
 import torch
 from torch import Tensor
 
-from kglink.distributed import Route, World
+from kglink.distributed import World
 from kglink.errors import KglinkError
 from kglink.model.encoders.base import Encoded, Encoder, TableEncoder
+from kglink.routes import Route
 
 
 def fetch_rows(
-    encoder: TableEncoder, inputs: dict[str, Tensor], world: World
+    encoder: TableEncoder, inputs: dict[str, Tensor], world: World, route: Route | None = None
 ) -> tuple[Route, dict[str, Tensor]]:
-    """Add the table rows that the inputs need. Collective, even for no entities."""
+    """Add the table rows that the inputs need, by a planned `route` if there is one. Collective."""
     row_ids = encoder.rows_for(inputs)
-    route = Route.to(world, row_ids)
-    return route, inputs | {"row_ids": row_ids, "rows": route.fetch(encoder.table.rows.local)}
+    route = route or Route.to(world, row_ids)
+    return route, inputs | {"row_ids": row_ids, "rows": route.fetch(world, encoder.table.rows.local)}
 
 
 def run_encoder(encoder: Encoder, inputs: dict[str, Tensor], dim: int) -> Encoded:

@@ -9,9 +9,10 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 
-from kglink.distributed import Route, World
+from kglink.distributed import World
 from kglink.errors import KglinkError
 from kglink.files import sync, writing
+from kglink.routes import Route
 
 BLOCK_NUMBERS = 1 << 24
 
@@ -38,7 +39,7 @@ class Sharded:
 
     def fetch(self, ids: Tensor) -> Tensor:
         """Any global row numbers [n] -> those rows [n, ...]."""
-        return Route.to(self.world, ids.to(self.local.device)).fetch(self.local)
+        return Route.to(self.world, ids.to(self.local.device)).fetch(self.world, self.local)
 
     def blocks(self) -> Iterator[tuple[int, Tensor]]:
         """All rows in order, a block at a time and on every process: its first row's number and its rows."""

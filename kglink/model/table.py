@@ -3,9 +3,10 @@
 import torch
 from torch import Tensor
 
-from kglink.distributed import Route, World
+from kglink.distributed import World
 from kglink.hashing import seed_of
 from kglink.model.sharded import Sharded
+from kglink.routes import Route
 
 INITIAL_BLOCK = 4096
 
@@ -17,7 +18,7 @@ class Table:
 
     def __init__(self, count: int, dim: int, scale: float) -> None:
         self.count, self.dim, self.scale = count, dim, scale
-        self._received: list[tuple[Tensor, Tensor]] = []
+        self._received: list[tuple[Route, Tensor]] = []
 
     def allocate(self, world: World, seed: int | None) -> None:
         """Make this process's rows. A row's first value depends on the seed and its global number alone."""
@@ -29,17 +30,20 @@ class Table:
 
     def receive(self, route: Route, gradients: Tensor) -> None:
         """Send the gradients [n, dim] of the distinct rows that came by `route` to their owners."""
-        self._received.append((route.wanted, route.send_back(gradients)))
+        self._received.append((route, route.send_back(self.rows.world, gradients)))
 
     def take_gradient(self) -> tuple[Tensor, Tensor]:
         """This process's touched slots [k], each once, and their summed gradients [k, dim]."""
         received, self._received = self._received, []
         if not received:  # No scorer uses this table, on any process.
             return self.rows.local.new_zeros(0, dtype=torch.int64), self.rows.local.new_zeros(0, self.dim)
+        (route, gradients), wanted = received[0], [route.wanted for route, _ in received]
         if len(received) == 1 and self.rows.world.size == 1:
-            return received[0]
-        slots, places = torch.cat([slots for slots, _ in received]).unique(return_inverse=True)
+            return route.wanted, gradients
+        slots, places = route.distinct, route.places
+        if len(received) > 1 or slots is None or places is None:
+            slots, places = torch.cat(wanted).unique(return_inverse=True)
         total = self.rows.local.new_zeros(len(slots), self.dim)
-        for (_, gradients), own in zip(received, places.split([len(s) for s, _ in received]), strict=True):
+        for (_, gradients), own in zip(received, places.split([*map(len, wanted)]), strict=True):
             total.index_add_(0, own, gradients)
         return slots, total

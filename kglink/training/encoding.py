@@ -13,6 +13,7 @@ from kglink.model.encoders.transformer import Transformer
 from kglink.model.model import LinkModel
 from kglink.model.precision import autocast
 from kglink.model.running import fetch_rows, run_encoder
+from kglink.routes import Route
 
 
 class EncoderPass:
@@ -22,11 +23,19 @@ class EncoderPass:
     each piece again, with the same dropout, to take its gradient back. Memory then holds one piece's graph.
     """
 
-    def __init__(self, model: LinkModel, encoder: Encoder, inputs: dict[str, Tensor], pieces: int, seed: int):
+    def __init__(
+        self,
+        model: LinkModel,
+        encoder: Encoder,
+        inputs: dict[str, Tensor],
+        pieces: int,
+        seed: int,
+        route: Route | None = None,
+    ) -> None:
         self.model, self.encoder, self.inputs, self.seed = model, encoder, inputs, seed
         self.pieces: list[Tensor] = []
         if isinstance(encoder, TableEncoder):
-            self.route, self.inputs = fetch_rows(encoder, inputs, model.world)
+            self.route, self.inputs = fetch_rows(encoder, inputs, model.world, route)
             self.inputs["rows"].requires_grad_()
         elif pieces > 1:
             self.pieces = _cut(inputs, pieces)
@@ -45,7 +54,7 @@ class EncoderPass:
 
     def _run(self, inputs: dict[str, Tensor], piece: int) -> Encoded:
         if not isinstance(self.encoder, TableEncoder):
-            torch.manual_seed(seed_of(self.seed, piece))
+            seed_dropout(self.model.world.device, seed_of(self.seed, piece))
         with autocast(self.model.world.device, self.model.precision), _sparse_vocabulary(self.encoder):
             return run_encoder(self.encoder, inputs, self.model.dim)
 
@@ -59,6 +68,13 @@ class EncoderPass:
                 None if column[0] is None else torch.cat(column) for column in zip(*parts, strict=True)
             )
             return detached(Encoded._make(columns).at(torch.cat(self.pieces).argsort()))
+
+
+def seed_dropout(device: torch.device, seed: int) -> None:
+    """`torch.manual_seed` takes most of a millisecond, to note the seed for devices that are not there."""
+    torch.default_generator.manual_seed(seed)
+    if device.type == "cuda":
+        torch.cuda.manual_seed(seed)
 
 
 def detached(encoded: Encoded) -> Encoded:
@@ -87,8 +103,9 @@ def backpropagate(pairs: list[tuple[Encoded, Encoded]]) -> None:
 @contextmanager
 def _sparse_vocabulary(encoder: Encoder) -> Iterator[None]:
     """On a CPU, add only the used words' rows to the optimiser's gradient: a whole one takes long to make."""
-    is_plain = isinstance(encoder, Transformer) and not encoder.lockstep
-    words = encoder.backbone.get_input_embeddings() if is_plain else None
+    words = None
+    if isinstance(encoder, Transformer) and not encoder.lockstep:
+        words = encoder.backbone.get_input_embeddings()
     if not (isinstance(words, nn.Embedding) and words.weight.is_cpu and words.weight.grad is not None):
         yield
         return

@@ -7,8 +7,6 @@ from typing import Any
 
 from torch.utils.data import DataLoader
 
-from kglink.batching.batch import Batch
-from kglink.batching.collate import Collate
 from kglink.batching.sampler import Cursor
 from kglink.errors import InputError, Interrupted
 from kglink.training.display import Display
@@ -17,6 +15,7 @@ from kglink.training.mining import Miner
 from kglink.training.objective import Objective
 from kglink.training.optimizer import rate_factor
 from kglink.training.prefetch import prefetched
+from kglink.training.routing import RoutedBatch
 from kglink.training.setup import make_sampler
 from kglink.training.signals import ignore_signals, started_safely
 from kglink.training.state import State
@@ -46,7 +45,7 @@ class Loop:
         self.loader: DataLoader[Any] = DataLoader(
             self.sampler,
             batch_size=None,
-            collate_fn=Collate(model.graph, self.gradients.inputs()),  # type: ignore[arg-type]
+            collate_fn=self.gradients.collate(),  # type: ignore[arg-type]
             num_workers=args.workers or 0,
             worker_init_fn=ignore_signals,
             # Forked workers share the mapped files. Python 3.14's default would pickle a copy for each.
@@ -74,7 +73,7 @@ class Loop:
             if start == Cursor(progress.epoch, progress.position):
                 raise InputError(f"epoch {start.epoch + 1} has no triples: a stream is empty, or was used up")
 
-    def _step(self, host: Batch, batch: Batch) -> None:
+    def _step(self, host: RoutedBatch, batch: RoutedBatch) -> None:
         state, progress, optimizer = self.state, self.state.progress, self.state.optimizer
         step, epoch = progress.step + 1, progress.epoch + 1
         factor = rate_factor(state.args, step, state.share_done or 0.0)

@@ -3,7 +3,7 @@
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, TypeVar
 
 import psutil
 import torch
@@ -14,6 +14,8 @@ from kglink.model.encoders.transformer import Transformer
 from kglink.model.model import LinkModel
 from kglink.training.step import QueryLosses
 
+B = TypeVar("B", bound=Batch)
+
 
 class Meter:
     def __init__(self, model: LinkModel, sampler: Sampler) -> None:
@@ -23,7 +25,7 @@ class Meter:
             encoder for _, encoder in model.each_encoder() if isinstance(encoder, Transformer)
         ]
 
-    def batches(self, loader: Iterable[tuple[Batch, Batch]]) -> Iterator[tuple[Batch, Batch]]:
+    def batches(self, loader: Iterable[tuple[B, B]]) -> Iterator[tuple[B, B]]:
         """The loader's batches, each on the host and on the device. A step begins when one is asked for."""
         self._begin()
         for host, batch in loader:

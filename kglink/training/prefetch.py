@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import torch
 
 from kglink.batching.batch import Batch, each_tensor
 
 
-def prefetched(batches: Iterator[Batch], device: torch.device) -> Iterator[tuple[Batch, Batch]]:
+def prefetched(batches: Iterator[Any], device: torch.device) -> Iterator[tuple[Any, Any]]:
     """Each batch on the host and on `device`, made on a thread while the one before is in use.
 
     Table rows are not fetched early, as the step before changes them.

@@ -14,11 +14,13 @@ from kglink.batching.batch import Batch
 from kglink.hashing import seed_of, uniform
 from kglink.model.encoders.base import Encoded
 from kglink.model.encoders.embedding import Embedding
+from kglink.model.encoders.transformer import Transformer
 from kglink.model.model import LinkModel
 from kglink.model.scorer import Scorer, View
 from kglink.schema import Pair, Side
-from kglink.training.encoding import EncoderPass, backpropagate, detached, gradients_of
+from kglink.training.encoding import EncoderPass, backpropagate, detached, gradients_of, seed_dropout
 from kglink.training.objective import Objective
+from kglink.training.routing import RoutedBatch, RoutingCollate
 
 
 @dataclass(frozen=True)
@@ -42,14 +44,17 @@ class Gradients:
         )
         self.encoders = list(dict.fromkeys((type, name) for type, names in self.views for name in names))
 
-    def inputs(self) -> dict[str, dict]:
-        """What the collate must attach: every encoder's inputs, under `encoder/input`."""
+    def collate(self) -> RoutingCollate:
+        """It attaches every encoder's inputs, under `encoder/input`."""
         inputs: dict[str, dict] = {type: {} for type in self.model.schema.entities}
         for type, name in self.encoders:
             inputs[type] |= {f"{name}/{key}": rows for key, rows in self.model.inputs(type, name).items()}
-        return inputs
+        by_ids = [t for t, name in self.encoders if isinstance(self.model.encoders[t][name], Embedding)]
+        return RoutingCollate(self.model.graph, inputs, by_ids, self.world.size)
 
-    def compute(self, host: Batch, batch: Batch, step: int, scale: float) -> tuple[Tensor, list[QueryLosses]]:
+    def compute(
+        self, host: Batch, batch: RoutedBatch, step: int, scale: float
+    ) -> tuple[Tensor, list[QueryLosses]]:
         """Returns this process's part of the loss, and each query's. `scale` multiplies the gradients.
 
         `host` is the batch before it went to the device. Reading that one does not wait for a GPU.
@@ -57,7 +62,7 @@ class Gradients:
         seed = seed_of(self.seed, step, self.world.rank)
 
         # Encode this process's entities. Gradients will collect in detached copies of their vectors.
-        passes = {(type, name): self._encode(batch, type, name, seed) for type, name in self.encoders}
+        passes = {(type, name): self._encode(host, batch, type, name, seed) for type, name in self.encoders}
         outputs = {view: self._sum(view, passes, host, step) for view in self.views}
         entities = {view: detached(output) for view, output in outputs.items()}
 
@@ -69,7 +74,7 @@ class Gradients:
                 pools[view] = self.world.gather_rows(provided, pool.counts).requires_grad_()
 
         # Score. Sums over the step's global count add up to its mean, however uneven the shares are.
-        torch.manual_seed(seed)
+        seed_dropout(self.world.device, seed)
         pairs = self.model.schema.pairs.values()
         queries = sum(batch.totals[pair.name] * len(pair.trained_sides) for pair in pairs)
         total, details = torch.zeros((), device=self.world.device), []
@@ -95,11 +100,14 @@ class Gradients:
             encoder_pass.finish()
         return total, details
 
-    def _encode(self, batch: Batch, type: str, name: str, seed: int) -> EncoderPass:
+    def _encode(self, host: Batch, batch: RoutedBatch, type: str, name: str, seed: int) -> EncoderPass:
         attached, prefix = batch.entities[type].inputs, f"{name}/"
         inputs = {key.removeprefix(prefix): rows for key, rows in attached.items() if key.startswith(prefix)}
         encoder = self.model.encoders[type][name]
-        return EncoderPass(self.model, encoder, inputs, self.pieces, seed_of(seed, type, name))
+        if isinstance(encoder, Transformer) and "tokens" in inputs and self.pieces == 1:
+            inputs["lengths"] = host.entities[type].inputs[f"{prefix}tokens_mask"].sum(1)
+        route = batch.routes.get(type) if isinstance(encoder, Embedding) else None
+        return EncoderPass(self.model, encoder, inputs, self.pieces, seed_of(seed, type, name), route)
 
     def _sum(self, view: View, passes: dict[tuple[str, str], EncoderPass], host: Batch, step: int) -> Encoded:
         """The sum of a view's encoders, with the states of the first that has any."""

@@ -1,21 +1,17 @@
 """kglink beside its peers on WN18RR, and on two processes beside one. The contestants take turns."""
 
-import statistics
 import tempfile
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from benchmarks.running import CORES, call, on_one_core
+from benchmarks.turns import in_turn
 
-ROUNDS = 3
 TEXT_STEPS = {"steps": 20, "warm_up": 5}
 GOAL, SECONDS = 0.45, 120
 # Of the settings in `measure_keen`, those with the best valid MRR at equal time, and the usual 64 negatives.
 KEEN = {"pykeen": {"negatives": 4, "batch_size": 8192}, "pykeen_64": {"negatives": 64, "batch_size": 1024}}
-
-Contestant = Callable[[], dict[str, Any]]
 
 
 def measure_ids(folder: Path, wn18rr: Path) -> dict[str, Any]:
@@ -29,7 +25,7 @@ def measure_ids(folder: Path, wn18rr: Path) -> dict[str, Any]:
     }
     for name, settings in KEEN.items():
         contestants[name] = partial(call, "peers.keen", "speed", data=wn18rr, seconds=5, **settings)
-    return _in_turn("triples_per_second", contestants)
+    return in_turn("triples_per_second", contestants)
 
 
 def measure_ranking(folder: Path, wn18rr: Path) -> dict[str, Any]:
@@ -37,7 +33,7 @@ def measure_ranking(folder: Path, wn18rr: Path) -> dict[str, Any]:
         "kglink": partial(call, "ours", "ranking", CORES, data=wn18rr),
         "biggraph": partial(call, "peers.biggraph", "ranking", data=wn18rr),
     }
-    return _in_turn("queries_per_second", contestants)
+    return in_turn("queries_per_second", contestants)
 
 
 def measure_transformer(folder: Path, wn18rr: Path) -> dict[str, Any]:
@@ -47,7 +43,7 @@ def measure_transformer(folder: Path, wn18rr: Path) -> dict[str, Any]:
         "kglink_random_order": partial(ours, processes=CORES),
         "sentence_transformers": partial(call, "peers.sentence", "speed", data=wn18rr, **TEXT_STEPS),
     }
-    return _in_turn("triples_per_second", contestants)
+    return in_turn("triples_per_second", contestants)
 
 
 def measure_transformer_scaling(folder: Path, wn18rr: Path) -> dict[str, Any]:
@@ -60,7 +56,7 @@ def measure_transformer_scaling(folder: Path, wn18rr: Path) -> dict[str, Any]:
             "kglink": partial(ours, processes=CORES),
             "kglink_one_core": partial(on_one_core, ours),
         }
-        found[f"batch {batch_size}"] = _in_turn("triples_per_second", contestants)
+        found[f"batch {batch_size}"] = in_turn("triples_per_second", contestants)
     return found
 
 
@@ -106,23 +102,4 @@ def measure_keen(folder: Path, wn18rr: Path) -> dict[str, Any]:
             "peers.keen", "speed", data=wn18rr, seconds=30, negatives=negatives, batch_size=batch_size
         )
         found[f"{negatives} negatives, batch {batch_size}"] = {key: round(v, 3) for key, v in result.items()}
-    return found
-
-
-def _in_turn(unit: str, contestants: dict[str, Contestant]) -> dict[str, Any]:
-    """Each one's median and range, and the first one's median over each other's."""
-    runs: dict[str, list[dict[str, Any]]] = {name: [] for name in contestants}
-    found: dict[str, Any] = {"gflops": call("ours", "products", CORES)}
-    for _ in range(ROUNDS):
-        for name, contestant in contestants.items():
-            runs[name].append(contestant())
-    medians = {name: statistics.median(run["rate"] for run in own) for name, own in runs.items()}
-    for name, own in runs.items():
-        found[name] = {
-            unit: round(medians[name], 1),
-            "range": [round(pick(run["rate"] for run in own), 1) for pick in (min, max)],
-            "kglink_over_this": round(medians["kglink"] / medians[name], 2),
-        }
-        if "loading" in own[0]:
-            found[name]["waiting_for_batches"] = round(statistics.median(run["loading"] for run in own), 3)
     return found

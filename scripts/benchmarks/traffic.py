@@ -16,6 +16,7 @@ import torch.distributed as dist
 import kglink
 from benchmarks.ours import IDS, Finish, Finished, text_config, trainer_for
 from benchmarks.running import call, serve, wn18rr_config
+from kglink.training.routing import RoutingCollate
 
 TRIPLES_EACH = {"ids": 1024, "text": 32}
 STEPS = 4
@@ -65,7 +66,7 @@ def _planning_ms(graph: kglink.Graph, processes: int) -> float:
     steps, start = len(graph.triples("links", "train")) // size, time.perf_counter()
     for epoch in range(5):
         sampler.set_epoch(epoch)
-        list(map(kglink.Collate(graph), islice(sampler, steps)))
+        list(map(RoutingCollate(graph, {}, ["entity"], processes), islice(sampler, steps)))
     return round(1000 * (time.perf_counter() - start) / (5 * steps), 1)
 
 

@@ -1,7 +1,7 @@
 """Seeded random graphs and settings, with the processes simulated: the sampler needs no process group."""
 
 from collections import Counter
-from itertools import chain
+from itertools import chain, product
 
 import datasets
 import numpy as np
@@ -14,6 +14,7 @@ import kglink
 from kglink.batching import orders
 from kglink.batching.division import fill
 from kglink.batching.sampler import Cursor
+from kglink.training.routing import RoutingCollate
 from tests.launch import SHARED_DATA
 
 ORDERS = ["random", "by_head", "by_tail", "neighbourhood"]
@@ -183,6 +184,23 @@ def test_a_neighbourhood_is_divided_evenly_even_if_it_is_one_group():
     ):
         loads = [costs["q"][batch.entities["q"].ids].sum() for batch in step]
         assert max(loads) < 1.05 * np.mean(loads)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_planned_routes_are_what_the_processes_would_ask_of_each_other(seed):
+    graph, size = random_graph(np.random.default_rng(seed)), 2 + seed % 3
+    collate, negatives = RoutingCollate(graph, {}, "abc", size), kglink.Negatives(uniform=seed)
+    samplers = [kglink.Sampler(graph, 9, rank=r, processes=size, negatives=negatives) for r in range(size)]
+    for shares, type in product(zip(*samplers, strict=True), "abc"):
+        batches = [*map(collate, shares)]
+        ids = [batch.entities[type].ids for batch in batches]
+        for rank, route in enumerate(batch.routes[type] for batch in batches):
+            served = [(own[own % size == rank] // size).tolist() for own in ids]
+            assert [part.tolist() for part in route.wanted.split(route.served)] == served
+            asked = [ids[rank][ids[rank] % size == owner].tolist() for owner in range(size)]
+            assert [part.tolist() for part in ids[rank][route.order].split(route.asked)] == asked
+            assert route.distinct.tolist() == sorted(set(chain(*served)))
+            assert torch.equal(route.distinct[route.places], route.wanted)
 
 
 def test_fill_levels_the_loads():

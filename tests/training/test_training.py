@@ -10,6 +10,7 @@ import torch
 
 import kglink
 from kglink.model.sharded import load_tensors
+from kglink.routes import Route
 from kglink.training.encoding import EncoderPass
 from kglink.training.optimizer import FLOOR, Optimizer
 from tests.toy import WORDS, tiny_transformer, toy_trainer, write_toy
@@ -188,9 +189,7 @@ def optimizer_with_gradients(config, *overrides):
     optimizer = Optimizer(trainer.model, trainer.args)
     optimizer.buffer.fill_(0.5)
     for table in optimizer.tables.values():
-        table.receive(
-            kglink.distributed.Route.to(kglink.World(), torch.tensor([1, 4])), torch.full((2, 16), 3.0)
-        )
+        table.receive(Route.to(kglink.World(), torch.tensor([1, 4])), torch.full((2, 16), 3.0))
     return optimizer
 
 
@@ -234,7 +233,8 @@ def test_gradient_caching_replays_the_same_dropout(tmp_path):
 
     # The same pieces with their graphs kept, as if there were room for all of them.
     whole = torch.cat([cached._run_piece(n).vectors for n in range(3)])
-    torch.testing.assert_close(weight.grad, torch.autograd.grad(whole.logsumexp(0).sum(), weight)[0])
+    (expected,) = torch.autograd.grad(whole.logsumexp(0).sum(), weight)
+    torch.testing.assert_close(weight.grad, expected.to_dense())
     other = EncoderPass(model, encoder, inputs, pieces=3, seed=6)
     assert not torch.allclose(other.encoded.vectors, cached.encoded.vectors, atol=0.01)
 

@@ -126,8 +126,15 @@ class Transformer(Encoder):
         """Run the model, in few calls with little padding, and pool: [n, length] -> [n, width]."""
         tokens, mask = inputs["tokens"], inputs["tokens_mask"]
         self._choose_attention(tokens.device)
-        on_device, order = mask.sum(1).sort(descending=True, stable=True)
-        lengths, first = on_device.tolist(), first_position(self.config)
+        # The trainer adds the `lengths` on the host, as reading them from a GPU would wait for it.
+        counts, order = (inputs["lengths"] if "lengths" in inputs else mask.sum(1)).sort(
+            descending=True, stable=True
+        )
+        lengths, first, order = (
+            counts.tolist(),
+            first_position(self.config),
+            order.to(tokens.device, non_blocking=True),
+        )
         if self.lockstep:  # Under FSDP each call gathers all weights, so padding is the lesser cost.
             calls = list(layouts(lengths, self.chunk_tokens, pack=False, padding=1))
         else:

@@ -7,7 +7,7 @@ import gc
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -18,23 +18,22 @@ import pyarrow.parquet
 
 import kglink
 from benchmarks.memory import private_kb
-from benchmarks.ours import Clock, trainer_for
+from benchmarks.ours import Clock, Finish, Finished, trainer_for
 from benchmarks.running import CORES, call, serve
 
 TRIPLES, RELATIONS, DIM, CHUNK = 20_000_000, 800, 128, 1_000_000
-STEPS, WARM_UP = 300, 50
+SIZES, STEPS, WARM_UP = (500_000, 5_000_000), 300, 50
 
 
 def measure(folder: Path, wn18rr: Path) -> dict[str, Any]:
     found = {}
-    for entities in (500_000, 5_000_000):
+    for entities in SIZES:
         (own := folder / str(entities)).mkdir()
         write_graph(own, entities)
-        found[f"{entities:,} entities"] = call("scale", "life", CORES, folder=own) | {
-            "table_and_optimiser_mb": 2 * 4 * entities * DIM // 2**20
-        }
-    found["5,000,000 entities"] |= call("scale", "use", CORES, folder=own)
-    return found
+        found[f"{entities:,} entities"] = call(
+            "scale", "life", CORES, folder=own, whole=entities == SIZES[-1]
+        )
+    return found | call("scale", "use", CORES, folder=own) | {"table_mb": 4 * entities * DIM // 2**20}
 
 
 def write_graph(folder: Path, entities: int) -> None:
@@ -42,17 +41,20 @@ def write_graph(folder: Path, entities: int) -> None:
     random = np.random.default_rng(0)
     pyarrow.parquet.write_table(pa.table({"id": np.arange(entities)}), folder / "entities.parquet")
     schema = pa.schema(dict.fromkeys(("head", "relation", "tail"), pa.int64()))
-    for split, count in (("train", TRIPLES), ("valid", 512), ("test", 5120)):
+    for split, count in (("train", TRIPLES), ("valid", 2048)):
         with pyarrow.parquet.ParquetWriter(folder / f"{split}.parquet", schema) as writer:
             for start in range(0, count, CHUNK):
                 size = min(CHUNK, count - start)
-                heads, relations = random.integers(0, entities, size), random.integers(0, RELATIONS, size)
+                heads, relations = (
+                    random.integers(0, entities, size),
+                    random.integers(0, RELATIONS if split == "train" else 20, size),
+                )
                 tails = (entities * random.random(size) ** 3).astype(np.int64)
                 writer.write(pa.table([heads, relations, tails], schema=schema))
 
 
-def life(folder: str) -> dict[str, Any]:
-    """Train with a checkpoint on the way, validate and save; then resume for one more step."""
+def life(folder: str, whole: bool) -> dict[str, Any]:
+    """Train. If `whole`, also validate, write a checkpoint and the model, and resume for one more step."""
     files = {split: f"{split}.parquet" for split in ("train", "valid")}
     config = {
         "entities": {"e": {"file": "entities.parquet"}},
@@ -61,14 +63,15 @@ def life(folder: str) -> dict[str, Any]:
         "train": {"max_steps": STEPS, "eval_sample": 100},
     }
     peaks, clock = Peaks(), Clock()
-    trainer = trainer_for(folder, config, clock)
-    with peaks.of("training, saving and validating"):
+    trainer = trainer_for(folder, config, clock, *([] if whole else [Finish(STEPS)]))
+    with peaks.of("training, saving and validating"), suppress(Finished):
         trainer.train()
     del trainer
     gc.collect()
-    config["train"]["max_steps"] += 1
-    with peaks.of("resuming"):
-        trainer_for(folder, config, Clock()).train()
+    if whole:
+        config["train"]["max_steps"] += 100
+        with peaks.of("resuming"), suppress(Finished):
+            trainer_for(folder, config, Finish(STEPS + 10)).train()
     return {"step_ms": round(1000 * np.median(np.diff(clock.times[WARM_UP:])), 1), "peak_mb": peaks.found}
 
 
@@ -76,9 +79,9 @@ def use(folder: str) -> dict[str, Any]:
     peaks = Peaks()
     with peaks.of("loading"):
         model = kglink.LinkPredictor.from_pretrained(Path(folder) / "run", distributed=True)
-    for queries in (1024, 10_240):
+    for queries in (1024, 4096):
         with peaks.of(f"ranking {queries} queries"), model.catalogue() as catalogue:
-            kglink.evaluate(catalogue, "test", sample=queries)
+            kglink.evaluate(catalogue, "valid", sample=queries)
     with peaks.of("predicting"):
         model.predict(head="7", relation="7")
     return {"peak_mb_of_saved_model": peaks.found}

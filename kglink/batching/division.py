@@ -53,10 +53,15 @@ def equal_cost(step: Step, processes: int) -> np.ndarray:
 def in_runs(ends: np.ndarray, costs: np.ndarray, processes: int) -> np.ndarray:
     """The process [m] of each triple, whose nodes are `ends [m, 2]`: runs of neighbours, at about equal cost.
 
-    Neighbours share most of their entities, so only the first triple to need one pays for it.
+    Neighbours share most of their entities, so only the first triple of a run to need one pays for it.
+    As that depends on the cuts, they are found in rounds.
     """
-    nodes, firsts = np.unique(ends, return_index=True)
-    return fill(np.bincount(firsts // 2, costs[nodes], minlength=len(ends)), np.zeros(processes))
+    owners = np.zeros(len(ends), np.int64)
+    for _ in range(3 if processes > 1 else 0):
+        needs, firsts = np.unique(ends * processes + owners[:, None], return_index=True)
+        paid = np.bincount(firsts // 2, costs[needs // processes], minlength=len(ends))
+        owners = fill(paid, np.zeros(processes))
+    return owners
 
 
 def by_rule(step: Step, processes: int, rule: Rule) -> np.ndarray:

@@ -48,7 +48,7 @@ def measure_transformer(folder: Path, wn18rr: Path) -> dict[str, Any]:
 
 def measure_transformer_scaling(folder: Path, wn18rr: Path) -> dict[str, Any]:
     found = {}
-    for batch_size, steps in ((128, TEXT_STEPS), (512, {"steps": 9, "warm_up": 3})):
+    for batch_size, steps in ((128, TEXT_STEPS), (512, {"steps": 12, "warm_up": 4})):
         ours = partial(
             call, "ours", "text", data=wn18rr, order="neighbourhood", batch_size=batch_size, **steps
         )

@@ -3,6 +3,7 @@
 from bisect import bisect_left, insort
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -12,40 +13,55 @@ from torch import Tensor
 from kglink.data.ragged import ranges
 
 MAX_PADDING = 0.09
-LONGEST_PACKED = 64  # Attention costs the square of a row's length, whatever is masked.
+# The lengths of shared rows. Attention costs their square, whatever is masked. A CPU compiles kernels for
+# each new shape and keeps them, so there are few.
+WIDTHS = (32, 64, 96, 128)
+LONGEST_PACKED = 64
 
 
 @dataclass(frozen=True)
 class Layout:
-    """Some `texts` in a grid of `shape`: a row for each, or packed, each from its flat place in `starts`."""
+    """Some `texts [k]` of `lengths [k]` in a grid: a row for each, or from flat places `starts [k]`."""
 
-    texts: slice
-    lengths: list[int]
+    texts: np.ndarray
+    lengths: np.ndarray
     shape: tuple[int, int]
     starts: np.ndarray | None = None
 
-    def arrange(self, tokens: Tensor, mask: Tensor, first_position: int) -> tuple[Tensor, dict[str, Tensor]]:
-        """All tokens and their mask [n, length] -> the grid's tokens, and the model's other arguments."""
-        tokens, mask = tokens[self.texts, : self.lengths[0]], mask[self.texts, : self.lengths[0]]
+    def mask(self, device: torch.device) -> Tensor:
+        """[k, longest], true on tokens."""
+        return _on(np.arange(self.lengths.max()) < self.lengths[:, None], device)
+
+    def arrange(self, tokens: Tensor, first_position: int) -> tuple[Tensor, dict[str, Tensor]]:
+        """The tokens of all texts [n, length] -> the grid's tokens, and the model's other arguments."""
         if self.starts is None:
-            return tokens, {"attention_mask": mask.long()}
-        lengths, grid = np.array(self.lengths), np.zeros((2, self.shape[0] * self.shape[1]), np.int64)
-        places, grid[0] = ranges(self.starts, lengths), -1
-        grid[:, places] = np.repeat(np.arange(len(lengths)), lengths), ranges(0 * lengths, lengths)
-        texts, positions = (
-            torch.from_numpy(grid).to(tokens.device, non_blocking=True).unflatten(1, self.shape)
+            own = tokens[_on(self.texts, tokens.device), : self.shape[1]]
+            return own, {"attention_mask": self.mask(tokens.device).long()}
+        grid, places = (
+            np.zeros((2, self.shape[0] * self.shape[1]), np.int64),
+            ranges(self.starts, self.lengths),
         )
+        grid[0] = -1  # Padding is a text of its own.
+        grid[:, places] = np.repeat(self.texts, self.lengths), ranges(0 * self.lengths, self.lengths)
+        texts, positions = _on(grid, tokens.device).unflatten(1, self.shape)
         apart = texts[:, None, :, None] != texts[:, None, None, :]
         bias = torch.zeros_like(apart, dtype=torch.float32).masked_fill_(apart, -torch.inf)
         return tokens[texts, positions], {"attention_mask": bias, "position_ids": positions + first_position}
 
     def by_text(self, states: Tensor) -> Tensor:
-        """The grid's states [*shape, width] -> [texts, longest, width]. Past a text's end is anything."""
+        """The grid's states [*shape, width] -> [k, longest, width]. Past a text's end is anything."""
         if self.starts is None:
             return states
-        places = (self.starts[:, None] + np.arange(self.lengths[0])) % states.shape[:2].numel()
-        flat = torch.from_numpy(places.ravel()).to(states.device, non_blocking=True)
-        return states.flatten(0, 1).index_select(0, flat).unflatten(0, places.shape)
+        places = (self.starts[:, None] + np.arange(self.lengths.max())) % states.shape[:2].numel()
+        return (
+            states.flatten(0, 1)
+            .index_select(0, _on(places.ravel(), states.device))
+            .unflatten(0, places.shape)
+        )
+
+
+def _on(array: np.ndarray, device: torch.device) -> Tensor:
+    return torch.from_numpy(array).to(device, non_blocking=True)
 
 
 def first_position(config: Any) -> int | None:
@@ -57,39 +73,43 @@ def first_position(config: Any) -> int | None:
     return 0 if config.model_type in ("bert", "distilbert", "electra") else None
 
 
-def layouts(
-    lengths: list[int], most_tokens: int, pack: bool, padding: float = MAX_PADDING
-) -> Iterator[Layout]:
-    """Cut texts, longest first, into runs of about one length. With `pack`, short ones share rows instead."""
-    start, ends = 0, np.cumsum([0, *lengths])
-    while start < len(lengths):
-        stop = _end_of_run(lengths, start, most_tokens, padding)
-        layout = Layout(slice(start, stop), lengths[start:stop], (stop - start, lengths[start]))
-        most = int(np.searchsorted(ends, ends[start] + (1 - padding) * most_tokens, side="right")) - 1
-        if pack and most > stop and lengths[start] <= LONGEST_PACKED:
-            tried = (_packed(slice(start, most), lengths, lengths[start] * n // 2) for n in (2, 3, 4))
-            limit = (ends[most] - ends[start]) / (1 - padding)
-            layout = next((each for each in tried if each.shape[0] * each.shape[1] <= limit), layout)
-        yield layout
-        start = layout.texts.stop
+def layouts(lengths: np.ndarray, most_tokens: int, pack: bool, padding: float = MAX_PADDING) -> list[Layout]:
+    """A call for each run of like lengths. With `pack`, short texts share rows if that saves calls."""
+    order = (-lengths).argsort(kind="stable")
+    plain = list(_in_runs(order, lengths, most_tokens, padding))
+    short = [run for run in plain if run.shape[1] <= LONGEST_PACKED]
+    if pack and len(short) > 1:
+        texts = np.concatenate([run.texts for run in short])
+        for width in (width for width in WIDTHS if short[0].shape[1] <= width <= most_tokens):
+            packed = list(_packed(texts, lengths[texts], width, most_tokens // width))
+            size = width * sum(call.shape[0] for call in packed)
+            if len(packed) < len(short) and lengths[texts].sum() >= (1 - padding) * size:
+                return plain[: -len(short)] + packed
+    return plain
 
 
-def _end_of_run(lengths: list[int], start: int, most_tokens: int, padding: float) -> int:
-    tokens = lengths[start]
-    for row in range(start + 1, len(lengths)):
-        tokens, padded = tokens + lengths[row], (row - start + 1) * lengths[start]
-        if padded > most_tokens or tokens < (1 - padding) * padded:
-            return row
-    return len(lengths)
+def _in_runs(order: np.ndarray, lengths: np.ndarray, most_tokens: int, padding: float) -> Iterator[Layout]:
+    """Cut the texts in `order`, longest first, wherever a call would be too large or pad too much."""
+    falling, starts, tokens = lengths[order].tolist(), [0] if len(order) else [], 0
+    for row, length in enumerate(falling):
+        padded = (row - starts[-1] + 1) * falling[starts[-1]]
+        if row and (padded > most_tokens or tokens + length < (1 - padding) * padded):
+            starts.append(row)
+            tokens = 0
+        tokens += length
+    for start, stop in pairwise([*starts, len(order)]):
+        yield Layout(order[start:stop], lengths[order[start:stop]], (stop - start, falling[start]))
 
 
-def _packed(texts: slice, lengths: list[int], width: int) -> Layout:
+def _packed(texts: np.ndarray, lengths: np.ndarray, width: int, most_rows: int) -> Iterator[Layout]:
     """Each text, longest first, goes into the fullest row that has room."""
     rooms: list[tuple[int, int]] = []
-    starts = []
-    for length in lengths[texts]:
+    starts = np.empty(len(texts), np.int64)
+    for number, length in enumerate(lengths.tolist()):
         place = bisect_left(rooms, (length, 0))
         room, row = rooms.pop(place) if place < len(rooms) else (width, len(rooms))
-        starts.append((row + 1) * width - room)
+        starts[number] = (row + 1) * width - room
         insort(rooms, (room - length, row))
-    return Layout(texts, lengths[texts], (len(rooms), width), np.array(starts))
+    for first in range(0, len(rooms), most_rows):
+        own, rows = starts // (most_rows * width) == first // most_rows, min(most_rows, len(rooms) - first)
+        yield Layout(texts[own], lengths[own], (rows, width), starts[own] - first * width)

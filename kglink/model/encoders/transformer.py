@@ -127,39 +127,31 @@ class Transformer(Encoder):
         tokens, mask = inputs["tokens"], inputs["tokens_mask"]
         self._choose_attention(tokens.device)
         # The trainer adds the `lengths` on the host, as reading them from a GPU would wait for it.
-        counts, order = (inputs["lengths"] if "lengths" in inputs else mask.sum(1)).sort(
-            descending=True, stable=True
-        )
-        lengths, first, order = (
-            counts.tolist(),
-            first_position(self.config),
-            order.to(tokens.device, non_blocking=True),
-        )
+        lengths = (inputs["lengths"] if "lengths" in inputs else mask.sum(1)).cpu().numpy()
+        first = first_position(self.config)
         if self.lockstep:  # Under FSDP each call gathers all weights, so padding is the lesser cost.
-            calls = list(layouts(lengths, self.chunk_tokens, pack=False, padding=1))
+            calls = layouts(lengths, self.chunk_tokens, pack=False, padding=1)
         else:
-            calls = list(layouts(lengths, self.chunk_tokens, pack=first is not None))
-        tokens, own = tokens[order], mask[order]
-        grids = [call.arrange(tokens, own, first or 0) for call in calls]
+            calls = layouts(lengths, self.chunk_tokens, pack=first is not None)
+        grids = [call.arrange(tokens, first or 0) for call in calls]
+        places = np.concatenate([lengths[:0], *(call.texts for call in calls)]).argsort()
+        back = torch.from_numpy(places).to(tokens.device, non_blocking=True)
         read = sum(words.numel() for words, _ in grids)
         self.tokens_read += read
-        self.tokens_padded += read - sum(lengths)
-        masks = [own[call.texts, : call.lengths[0]] for call in calls]
+        self.tokens_padded += read - int(lengths.sum())
         if self.lockstep:
             # Every process makes as many calls, and one at least. `back` drops what the fillers give, so
             # they add nothing to the gradients, but the backward pass still goes through them.
             for _ in range(max(self.lockstep.most(len(calls)), 1) - len(calls)):
-                calls.append(Layout(slice(0, 1), [1], (1, 1)))
-                masks.append(mask.new_ones(1, 1))
-                grids.append(calls[-1].arrange(tokens.new_zeros(1, 1), masks[-1], 0))
+                calls.append(Layout(np.array([0]), np.array([1]), (1, 1)))
+                grids.append(calls[-1].arrange(tokens.new_zeros(1, 1), 0))
 
         pooled, states = [], []
-        for call, arguments, real in zip(calls, self._arguments(grids), masks, strict=True):
+        for call, arguments in zip(calls, self._arguments(grids), strict=True):
             hidden = call.by_text(self.backbone(**arguments).last_hidden_state.float())
-            pooled.append(self._pool(hidden, real))
+            pooled.append(self._pool(hidden, own := call.mask(hidden.device)))
             if self.states:
-                states.append(F.pad(hidden * real[..., None], (0, 0, 0, mask.shape[1] - real.shape[1])))
-        back = order.argsort()
+                states.append(F.pad(hidden * own[..., None], (0, 0, 0, mask.shape[1] - own.shape[1])))
         if self.states:
             return Encoded(torch.cat(pooled)[back], torch.cat(states)[back], mask)
         return Encoded(torch.cat(pooled)[back])

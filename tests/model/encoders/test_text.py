@@ -69,11 +69,9 @@ def test_other_families_of_models_work(family, transformer_folder, tmp_path):
 
 @pytest.mark.parametrize("pack", [False, True])
 def test_calls_on_long_tailed_lengths_pad_little(pack):
-    lengths = sorted(
-        np.random.default_rng(0).lognormal(3, 0.9, 300).astype(int).clip(2, 256).tolist(), reverse=True
-    )
-    calls = list(layouts(lengths, 1000, pack))
-    assert [n for call in calls for n in lengths[call.texts]] == lengths
+    lengths = np.random.default_rng(0).lognormal(3, 0.9, 300).astype(int).clip(2, 256)
+    calls = layouts(lengths, 1000, pack)
+    assert sorted(np.concatenate([call.texts for call in calls])) == list(range(300))
     padded = [np.prod(call.shape) for call in calls]
     assert sum(lengths) > 0.9 * sum(padded) and max(padded) <= 1000
     assert any(call.starts is not None for call in calls) == pack
@@ -88,7 +86,7 @@ def test_texts_that_share_a_row_do_not_see_each_other(family, attention, transfo
     config = getattr(transformers, f"{family}Config")(**sizes, initializer_range=0.5)
     transformers.AutoModel.from_config(config).save_pretrained(tmp_path)
     transformers.AutoTokenizer.from_pretrained(transformer_folder).save_pretrained(tmp_path)
-    encoder, calls = kglink.Transformer(tmp_path, dropout=0, states=True), []
+    encoder, calls = kglink.Transformer(tmp_path, dropout=0, states=True, chunk_tokens=256), []
     encoder.fit([])
     encoder.build(16)
     encoder.backbone.set_attn_implementation(attention)
@@ -96,7 +94,7 @@ def test_texts_that_share_a_row_do_not_see_each_other(family, attention, transfo
     torch.manual_seed(0)
     tokens, mask = torch.randint(5, 40, (40, 20)), torch.arange(20) < torch.randint(1, 21, (40, 1))
     found, direction = encoder({"tokens": tokens, "tokens_mask": mask}), torch.randn(40, 16)
-    assert len(calls) == 1 and calls[0][0] < 30
+    assert len(calls) == 2 and calls[0][:2] == (8, 32)
 
     alone = [
         encoder.backbone(row[own][None]).last_hidden_state[0] for row, own in zip(tokens, mask, strict=True)

@@ -65,9 +65,10 @@ def serve(*functions: Callable[..., dict[str, Any]]) -> None:
 
 
 def write_config(folder: Path, config: dict[str, Any]) -> Path:
-    path = folder / "config.yaml"
-    path.write_text(json.dumps({"output": str(folder / "run"), "wandb": {"mode": "disabled"}} | config))
-    return path
+    """Several processes may write it at once."""
+    own = folder / f"config-{os.getpid()}"
+    own.write_text(json.dumps({"output": str(folder / "run"), "wandb": {"mode": "disabled"}} | config))
+    return own.replace(folder / "config.yaml")
 
 
 def train(processes: int, config: Path, *overrides: str) -> tuple[dict[str, Any], list[dict[str, Any]]]:

@@ -47,17 +47,11 @@ def measure_transformer(folder: Path, wn18rr: Path) -> dict[str, Any]:
 
 
 def measure_transformer_scaling(folder: Path, wn18rr: Path) -> dict[str, Any]:
-    found = {}
-    for batch_size, steps in ((128, TEXT_STEPS), (512, {"steps": 12, "warm_up": 4})):
-        ours = partial(
-            call, "ours", "text", data=wn18rr, order="neighbourhood", batch_size=batch_size, **steps
-        )
-        contestants = {
-            "kglink": partial(ours, processes=CORES),
-            "kglink_one_core": partial(on_one_core, ours),
-        }
-        found[f"batch {batch_size}"] = in_turn("triples_per_second", contestants)
-    return found
+    ours = partial(
+        call, "ours", "text", data=wn18rr, order="neighbourhood", batch_size=512, steps=12, warm_up=4
+    )
+    contestants = {"kglink": partial(ours, processes=CORES), "kglink_one_core": partial(on_one_core, ours)}
+    return in_turn("triples_per_second", contestants)
 
 
 def measure_race(folder: Path, wn18rr: Path) -> dict[str, Any]:

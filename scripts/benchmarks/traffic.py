@@ -1,6 +1,6 @@
 """What a step sends between processes, and how long its plan takes, as their number grows.
 
-Each process keeps the same number of triples, and the pool of candidates keeps its size.
+Each process keeps the same number of triples. The pool of candidates is capped for ids, and not for text.
 """
 
 import time

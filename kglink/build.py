@@ -7,6 +7,7 @@ import torch
 
 from kglink.config import Config, ScorerConfig, Scoring, Spec
 from kglink.data.graph import Graph
+from kglink.data.relation_texts import relation_texts
 from kglink.hashing import seed_of
 from kglink.inference.metrics import Metric
 from kglink.inference.predictor import LinkPredictor
@@ -43,9 +44,9 @@ def build_model(config: Config, graph: Graph) -> LinkPredictor:
     for pair in graph.schema.pairs:
         own = config.pairs.get(pair)
         if config.edges and not (own and (own.scorers or own.only_scorer)):
-            scorers[pair] = _scorers(config.edges, "edges")
+            scorers[pair] = _scorers(config.edges, "edges", config.data_dir)
         else:
-            scorers[pair] = _scorers(own or Scoring(), f"pairs.{pair}")
+            scorers[pair] = _scorers(own or Scoring(), f"pairs.{pair}", config.data_dir)
     return LinkPredictor(graph.schema, encoders, scorers, dim=config.dim)
 
 
@@ -65,14 +66,19 @@ def build_trainer(config: Config, graph: Graph, overwrite: bool = False) -> Trai
     )
 
 
-def _scorers(scoring: Scoring, key: str) -> list[Scorer]:
+def _scorers(scoring: Scoring, key: str, data_dir: str) -> list[Scorer]:
     keyed = {f"{key}.scorers.{number}": scorer for number, scorer in enumerate(scoring.scorers)}
     scorers = []
     for own_key, scorer in (keyed or {key: ScorerConfig(**scoring.only_scorer)}).items():
-        settings = dict(scorer)
+        settings = {name: value for name, value in scorer if value is not None}
         for name, base in (("decoder", Decoder), ("loss", Loss)):
-            if spec := settings[name]:
+            if spec := settings.get(name):
                 settings[name] = from_config(base, spec.model_dump(), f"{own_key}.{name}")
+        if query := scorer.query:
+            settings["query"] = dict(query)
+            if isinstance(query.relations, str):
+                path = Path(data_dir) / query.relations
+                settings["query"]["relations"] = relation_texts(path, f"{own_key}.query.relations")
         scorers.append(Scorer(**settings))
     return scorers
 

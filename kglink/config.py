@@ -6,10 +6,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, ConfigDict, Field, PositiveFloat, model_validator
+from pydantic import BeforeValidator, ConfigDict, Field, NonNegativeFloat, PositiveFloat, model_validator
 
 from kglink.data.sources import EdgesSource, EntitySource, NodesSource, PairSource, sources_of
 from kglink.errors import InputError
+from kglink.model.queries import Query
 from kglink.settings import Settings
 from kglink.training.arguments import TrainSettings
 from kglink.training.wandb_settings import WandbSettings
@@ -49,28 +50,33 @@ Specs = Annotated[list[Spec], BeforeValidator(_listed)]
 EncoderSpecs = Annotated[list[Spec], BeforeValidator(_with_column_lists)]
 
 
-class ScorerConfig(Settings):
+class QueryConfig(Query):
+    relations: str | dict[str, str] = Field(default_factory=dict)  # type: ignore[assignment]
+
+
+class OnlyScorer(Settings):
     decoder: Spec | None = None
     loss: Spec | None = None
-    encoders: list[str] | None = None
     normalize: bool | None = None
     temperature: PositiveFloat | None = None
-    weight: float = 1.0
+    learn_temperature: bool | None = None
+    relation_loss: NonNegativeFloat | None = None
+    query: QueryConfig | None = None
 
 
-class Scoring(Settings):
+class ScorerConfig(OnlyScorer):
+    encoders: list[str] | None = None
+    weight: float | None = None
+
+
+class Scoring(OnlyScorer):
     """A list of `scorers`, or the keys of the only one."""
 
     scorers: list[ScorerConfig] = Field(default_factory=list)
-    decoder: Spec | None = None
-    loss: Spec | None = None
-    normalize: bool | None = None
-    temperature: PositiveFloat | None = None
 
     @property
     def only_scorer(self) -> dict[str, Any]:
-        keys = ("decoder", "loss", "normalize", "temperature")
-        return {key: getattr(self, key) for key in keys if getattr(self, key) is not None}
+        return {key: getattr(self, key) for key in OnlyScorer.model_fields if getattr(self, key) is not None}
 
     @model_validator(mode="after")
     def _one_form(self) -> Self:

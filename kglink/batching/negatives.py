@@ -20,6 +20,7 @@ class Negatives(Settings):
 
     uniform: Count | dict[str, Count] = "auto"
     in_batch: StrictBool | NonNegativeInt = True
+    own: StrictBool = False
     hard: NonNegativeInt = 0
     false_triples: NonNegativeInt = 4
 
@@ -68,6 +69,8 @@ def draw_candidates(
         for side in pair.trained_sides if len(rows) else ():
             type = pair.answer_type(side)
             answers.setdefault(type, []).append(rows[:, ANSWER[side]])
+            if negatives.own and pair.head == pair.tail:
+                chosen[type].append(rows[:, GIVEN[side]])
             if lists := mined.get((pair.name, side)):
                 chosen[type].append(lists.draw(query_codes(pair, side, rows), negatives.hard, random))
             if negatives.false_triples and len(false := graph.known(pair.name, side, "false")):

@@ -49,6 +49,11 @@ class Entities:
         table, degree = self.table.slice(start, length), self.degree[start : start + length]
         return replace(self, table=table, degree=degree, start=self.start + start)
 
+    def take(self, rows: np.ndarray) -> "Entities":
+        """A few of the entities, for their columns. Arrow's own `take` would first copy the whole table."""
+        table = pa.concat_tables([self.table.slice(0, 0), *(self.table.slice(row, 1) for row in rows)])
+        return replace(self, table=table.combine_chunks(), degree=self.degree[rows])
+
     def column(self, name: str) -> pa.ChunkedArray:
         """The column of that name, in any letter case. Cells of a text file are strings."""
         return self.table[self.spell(name)]

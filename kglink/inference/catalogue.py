@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 import torch
@@ -12,6 +13,7 @@ from kglink.batching.collate import Inputs
 from kglink.data.graph import Graph
 from kglink.distributed import World
 from kglink.errors import InputError
+from kglink.inference.mix import RECORD, Mix
 from kglink.model.decoders.base import Decoder
 from kglink.model.encoders.base import Encoder, TableEncoder
 from kglink.model.encoders.embedding import Embedding
@@ -22,6 +24,7 @@ from kglink.model.precision import Precision, autocast
 from kglink.model.running import fetch_rows, run_encoder
 from kglink.model.scorer import Scorer, View
 from kglink.model.sharded import Sharded
+from kglink.schema import Pair, Side
 
 
 class Catalogue:
@@ -49,6 +52,7 @@ class Catalogue:
 
     def _start(self, graph: Graph, world: World, scorers: dict[str, list[Scorer]]) -> None:
         self.graph, self.world, self.scorers = graph, world, scorers
+        self.mixes: dict[str, Mix] = {}
         self._vectors: dict[View, Sharded] = {}
         self._candidates: dict[tuple[Scorer, str], tuple[Tensor, float]] = {}
         self._exact: dict[Scorer, Scorer] = {}
@@ -56,6 +60,19 @@ class Catalogue:
     def vectors(self, view: View) -> Sharded:
         """A type's vectors [entities, dim], as a scorer's `views` name them. The first call is collective."""
         return self._vectors[view]
+
+    def given(self, scorer: Scorer, pair: Pair, side: Side, ids: np.ndarray, relations: np.ndarray) -> Tensor:
+        """The vectors [m, dim] from which a scorer makes this process's own m queries. Collective."""
+        return self.vectors(scorer.views[pair.given_type(side)]).fetch(torch.tensor(ids, dtype=torch.int64))
+
+    def mix(self, pair: Pair) -> Mix:
+        return self.mixes.get(pair.name) or Mix.unfitted(pair, self.scorers[pair.name])
+
+    def mixed(self, mixes: dict[str, Mix]) -> Self:
+        """The same vectors under other weights."""
+        other = copy.copy(self)
+        other.mixes = mixes
+        return other
 
     def seen(self, type: str, ids: np.ndarray) -> np.ndarray:
         """Whether each entity [n] has a training triple."""
@@ -83,6 +100,14 @@ class ModelCatalogue(Catalogue):
     def __init__(self, model: LinkModel, known: Mapping[tuple[str, str], Sharded] | None = None) -> None:
         self._start(model.graph, model.world, model.scorers)
         self.model, self.encoded = model, dict(known or {})
+        self.mixes = {pair: Mix.from_dict(mix) for pair, mix in model.records.get(RECORD, {}).items()}
+
+    def given(self, scorer: Scorer, pair: Pair, side: Side, ids: np.ndarray, relations: np.ndarray) -> Tensor:
+        if (reader := self.model.query_reader(scorer, pair, side)) is None:
+            return super().given(scorer, pair, side, ids, relations)
+        # In fp32: with 16 bits, a query's ranks would depend on the others in its batch.
+        inputs = {name: rows.to(self.world.device) for name, rows in reader.inputs(ids, relations).items()}
+        return run_encoder(reader.encoder, inputs, self.model.dim).vectors
 
     def vectors(self, view: View) -> Sharded:
         if view not in self._vectors:
@@ -144,9 +169,12 @@ class ModelCatalogue(Catalogue):
             self.encoded[type, name].load(folder, number)
 
     def _stored(self) -> list[tuple[str, str, str]]:
-        encoders = enumerate(self.model.each_encoder())
+        encoders, scorers = enumerate(self.model.each_encoder()), [s for _, s in self.model.each_scorer()]
+        used = {(type, name) for scorer in scorers for type, names in scorer.views.values() for name in names}
+        for_queries = {scorer.query.encoder for scorer in scorers if scorer.query}
         return [
             (str(n), type, encoder.name)
             for n, (type, encoder) in encoders
             if not isinstance(encoder, Embedding)
+            and ((type, encoder.name) in used or encoder.name not in for_queries)
         ]

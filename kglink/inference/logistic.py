@@ -1,5 +1,6 @@
 """Logistic regression with terms for each relation, which turns scores into probabilities."""
 
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -36,23 +37,17 @@ class Logistic:
         targets = torch.from_numpy(np.where(labels, (trues + 1) / (trues + 2), 1 / (falses + 2)))
         shared = inputs.new_zeros(inputs.shape[1], requires_grad=True)
         own = inputs.new_zeros(count, inputs.shape[1], requires_grad=True)
-        optimizer = torch.optim.LBFGS(
-            [shared, own], max_iter=ITERATIONS, history_size=20, line_search_fn="strong_wolfe"
-        )
 
         def weights() -> Tensor:
             total = shared + own
             return torch.cat([F.softplus(total[:, :rising]), total[:, rising:]], 1)
 
         def loss() -> Tensor:
-            optimizer.zero_grad()
             logits = (weights().index_select(0, rows) * inputs).sum(1)
             value = F.binary_cross_entropy_with_logits(logits, targets, reduction="sum")
-            value = value + SHARED_PENALTY * shared.square().sum() + RELATION_PENALTY * own.square().sum()
-            value.backward()
-            return value.detach()
+            return value + SHARED_PENALTY * shared.square().sum() + RELATION_PENALTY * own.square().sum()
 
-        optimizer.step(loss)
+        minimise(loss, [shared, own])
         # Rounded, so that the last bits of a sum, which vary with the threads, do not reach the saved model.
         return cls(mean, scale, weights().detach().numpy().round(6))
 
@@ -67,6 +62,19 @@ class Logistic:
     @classmethod
     def from_dict(cls, values: dict[str, Any]) -> "Logistic":
         return cls(*(np.array(values[name]) for name in ("mean", "scale", "weights")))
+
+
+def minimise(loss: Callable[[], Tensor], weights: list[Tensor]) -> None:
+    optimizer = torch.optim.LBFGS(
+        weights, max_iter=ITERATIONS, history_size=20, line_search_fn="strong_wolfe"
+    )
+
+    def with_gradients() -> Tensor:
+        optimizer.zero_grad()
+        (value := loss()).backward()
+        return value.detach()
+
+    optimizer.step(with_gradients)
 
 
 def calibration_error(probabilities: np.ndarray, labels: np.ndarray) -> float:

@@ -21,14 +21,13 @@ from kglink.model.saving import CONFIG, load_model, read_config, save_model
 
 
 class Pretrained(LinkModel, ModelHubMixin):
-    """A model with its catalogue. `records` are JSON values, such as metrics, that are saved with it."""
+    """A model with its catalogue."""
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         return object.__new__(cls)  # The mixin's would take the constructor's arguments for a config.
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self.records: dict[str, Any] = {}
         self._catalogue: ModelCatalogue | None = None
 
     def train(self, mode: bool = True) -> Self:

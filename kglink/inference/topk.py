@@ -17,8 +17,11 @@ def top_candidates(sweep: Sweep, given: np.ndarray, relations: np.ndarray, k: in
 
     The best comes first, and of equal ones the lower number. Where candidates run out there is -1 and -inf.
     """
-    _, queries = sweep.shared(given, relations)
-    lists = sweep.world.return_rows(_own_best(sweep, queries, k), sweep.world.split(len(given)))
+    return top_of_shared(sweep, sweep.shared(given, relations)[1], k)
+
+
+def top_of_shared(sweep: Sweep, queries: Queries, k: int) -> tuple[Tensor, Tensor]:
+    lists = sweep.world.return_rows(_own_best(sweep, queries, k), sweep.world.split(len(queries)))
     return _unpack(_best(lists.transpose(0, 1).flatten(1), k))
 
 

@@ -11,6 +11,7 @@ from torch import Tensor
 from kglink.errors import InputError, suggest
 from kglink.inference.catalogue import ModelCatalogue
 from kglink.inference.lookup import ids_of
+from kglink.inference.mix import Mix
 from kglink.inference.requests import Requests
 from kglink.inference.sweep import exact_arithmetic
 from kglink.model.decoders.distance import Distance
@@ -50,17 +51,18 @@ class Search:
     def __init__(self, catalogue: ModelCatalogue, pair: Pair, side: Side) -> None:
         self.catalogue, self.pair, self.side = catalogue, pair, side
         self.scorers = catalogue.scorers[pair.name]
-        self.metric = _metric(pair, self.scorers)
+        self.mix = catalogue.mix(pair)
+        self.metric = _metric(pair, self.scorers, self.mix)
 
     def candidates(self) -> Iterator[Block]:
         entities = self.catalogue.graph.entities[self.pair.answer_type(self.side)]
         for numbers in _runs(len(entities)):
             with exact_arithmetic(self.catalogue.world.device):
                 parts = [
-                    (1 if self.metric == "inner_product" else _factor(scorer))
-                    * scorer.candidates(self._fetch(scorer, entities.type, numbers))
-                    for scorer in self.scorers
+                    scorer.candidates(self._fetch(scorer, entities.type, numbers)) for scorer in self.scorers
                 ]
+                if self.metric != "inner_product":
+                    parts = [self.scorers[0].tempered(parts[0] * self.mix.weights[0, 0])]
             yield Block(ids_of(entities, numbers), _joined(parts))
 
     def queries(self, requests: Iterable[Requests]) -> Iterator[Block]:
@@ -74,25 +76,29 @@ class Search:
                         f"query {chunk.start + rows[0]} asks for a {side} of {pair.name!r}, but the "
                         f"candidates are the {self.side}s of {self.pair.name!r}"
                     )
-            given = chunk.triples[:, GIVEN[self.side]]
-            relations = torch.tensor(chunk.triples[:, 1], device=device)
+            given, relations, parts = chunk.triples[:, GIVEN[self.side]], chunk.triples[:, 1], []
+            weights = torch.tensor(self.mix.weights[self.pair.directed(relations, self.side)], device=device)
             with exact_arithmetic(device):
-                parts = [
-                    _factor(scorer)
-                    * scorer.queries(self._fetch(scorer, entities.type, given), relations, self.side)
-                    for scorer in self.scorers
-                ]
+                for scorer, weight in zip(self.scorers, weights.T, strict=True):
+                    vectors = self.catalogue.given(scorer, self.pair, self.side, given, relations)
+                    queries = scorer.queries(vectors, torch.tensor(relations, device=device), self.side)
+                    parts.append(scorer.tempered(queries * weight[:, None]))
             yield Block(ids_of(entities, given), _joined(parts))
 
     def _fetch(self, scorer: Scorer, type: str, numbers: np.ndarray) -> Tensor:
         return self.catalogue.vectors(scorer.views[type]).fetch(torch.tensor(numbers))
 
 
-def _metric(pair: Pair, scorers: list[Scorer]) -> SearchMetric:
+def _metric(pair: Pair, scorers: list[Scorer], mix: Mix) -> SearchMetric:
+    if mix.rules:
+        raise InputError(
+            f"the score of the pair {pair.name!r} has evidence from the graph (train.mix.paths), which no "
+            "vector holds. Use predict, or export the vectors of an entity type."
+        )
     if all(scorer.decoder.is_dot_product for scorer in scorers):
         return "inner_product"
     decoder = scorers[0].decoder
-    if len(scorers) == 1 and isinstance(decoder, Distance) and scorers[0].weight > 0:
+    if len(scorers) == 1 and isinstance(decoder, Distance) and mix.weights[0, 0] > 0:
         methods = ["score", "score_each", *(["lengths"] if decoder.norm == 1 else [])]
         if all(getattr(type(decoder), name) is getattr(Distance, name) for name in methods):
             return "l1" if decoder.norm == 1 else "l2"
@@ -100,10 +106,6 @@ def _metric(pair: Pair, scorers: list[Scorer]) -> SearchMetric:
         f"the score of the pair {pair.name!r} is no inner product and no single L1 or L2 distance, so no "
         "vector index can give its answers. Use predict, or export the vectors of an entity type."
     )
-
-
-def _factor(scorer: Scorer) -> float:
-    return scorer.weight / scorer.temperature
 
 
 def _runs(count: int) -> Iterator[np.ndarray]:

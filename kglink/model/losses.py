@@ -29,12 +29,16 @@ class Loss(Component):
 
 
 class Softmax(Loss):
-    """The cross-entropy of the answer among itself and the negatives."""
+    """The cross-entropy of the answer among itself and the negatives, with `margin` taken off its score."""
 
     kind = "softmax"
 
+    def __init__(self, margin: NonNegativeFloat = 0.0) -> None:
+        super().__init__()
+        self.margin = margin
+
     def forward(self, positives: Tensor, negatives: Tensor) -> Tensor:
-        return _CrossEntropy.apply(positives, negatives)
+        return _CrossEntropy.apply(positives - self.margin, negatives)
 
 
 class Margin(Loss):

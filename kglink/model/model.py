@@ -23,9 +23,10 @@ from kglink.model.frozen import frozen_inputs
 from kglink.model.fsdp import is_sharded, shard_backbone
 from kglink.model.inputs import prepare_inputs
 from kglink.model.precision import Precision
+from kglink.model.queries import QueryReader
 from kglink.model.scorer import Scorer
 from kglink.model.table import Table
-from kglink.schema import Schema
+from kglink.schema import Pair, Schema, Side
 
 DEFAULT_DIM = 256
 
@@ -50,6 +51,7 @@ class LinkModel(nn.Module):
         self.encoders: dict[str, dict[str, Encoder]] = {type: {} for type in schema.entities}
         self.scorers: dict[str, list[Scorer]] = {pair: [] for pair in schema.pairs}
         self.is_built = self.is_placed = False
+        self.records: dict[str, Any] = {}  # JSON values, such as metrics, that are saved with the model.
         self._inputs: dict[tuple[str, str], Inputs] = {}
         given = _lists(encoders, self.encoders, "encoders", (Encoder,))
         for type in schema.entities:
@@ -178,6 +180,9 @@ class LinkModel(nn.Module):
                     inputs = prepare_inputs(encoder, entities, self.graph)
             self._inputs[type, name] = inputs
         return self._inputs[type, name]
+
+    def query_reader(self, scorer: Scorer, pair: Pair, side: Side) -> QueryReader | None:
+        return scorer.query and QueryReader(scorer.query, self.graph, self.encoders, pair, side)
 
     def costs(self, type: str) -> np.ndarray:
         """The tokens [n] that encoding each entity of a type takes."""

@@ -49,7 +49,10 @@ def describe(model: LinkModel) -> dict[str, Any]:
 
 
 def _describe_scorer(scorer: Scorer) -> dict[str, Any]:
-    settings = {name: getattr(scorer, name) for name in ("encoders", "normalize", "temperature", "weight")}
+    names = ("encoders", "normalize", "temperature", "learn_temperature", "weight", "relation_loss")
+    settings = {name: getattr(scorer, name) for name in names} | {
+        "query": scorer.query and dict(scorer.query)
+    }
     return {"decoder": spec_of(scorer.decoder), "loss": spec_of(scorer.loss), **settings}
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -15,6 +16,7 @@ from kglink.model.decoders.mlp import MLP
 from kglink.model.encoders.base import Encoder
 from kglink.model.encoders.embedding import Embedding
 from kglink.model.losses import Loss, Softmax
+from kglink.model.queries import Query
 from kglink.schema import Pair, Side
 
 # A type, and the names of those of its encoders whose vectors are summed.
@@ -23,6 +25,9 @@ View = tuple[str, tuple[str, ...]]
 
 class Scorer(nn.Module):
     """A pair's score is the sum of its scorers' scores, each times its `weight`. Each has its own loss.
+
+    A `weight` that is left out is fitted on validation data. With `query`, a transformer reads each query's
+    relation together with its entity. `relation_loss` weighs a further loss, for telling a triple's relation.
 
     `encoders` names the encoders to use, by default all. With `normalize`, queries and candidates have length
     1. Scores are divided by `temperature`. What is left out depends on whether both types have id vectors:
@@ -37,16 +42,24 @@ class Scorer(nn.Module):
         loss: Loss | None = None,
         normalize: bool | None = None,
         temperature: float | None = None,
-        weight: float = 1.0,
+        learn_temperature: bool = False,
+        weight: float | None = None,
+        relation_loss: float = 0.0,
+        query: Mapping[str, Any] | None = None,
     ) -> None:
         super().__init__()
         if temperature is not None and temperature <= 0:
             raise InputError(f"temperature: must be above 0 (got {temperature})")
+        if relation_loss < 0:
+            raise InputError(f"relation_loss: must not be below 0 (got {relation_loss})")
         self.decoder: Any = decoder
         self.loss = loss or Softmax()
         self.encoders = None if encoders is None else list(encoders)
         self.normalize, self.weight = normalize, weight
         self.temperature: Any = temperature
+        self.learn_temperature, self.relation_loss = learn_temperature, relation_loss
+        self.log_sharpness = nn.Parameter(torch.zeros(())) if learn_temperature else None
+        self.query = None if query is None else Query.parse(query, "query")
 
     def choose(self, pair: Pair, encoders: Mapping[str, Mapping[str, Encoder]]) -> None:
         """Settle the defaults, given the encoders of each type by name."""
@@ -56,6 +69,8 @@ class Scorer(nn.Module):
                 raise InputError(
                     f"encoders: no encoder of this pair is named {name!r}. {suggest(name, known)}"
                 )
+        if self.query:
+            self.query.check(pair, encoders)
         self.views: dict[str, View] = {}
         for type in (pair.head, pair.tail):
             names = tuple(name for name in encoders[type] if self.encoders is None or name in self.encoders)
@@ -64,7 +79,7 @@ class Scorer(nn.Module):
             self.views[type] = (type, names)
         by_ids = all(any(isinstance(encoders[t][n], Embedding) for n in ns) for t, ns in self.views.values())
         if self.decoder is None:
-            plain = len(pair.relations) == 1 and pair.head != pair.tail
+            plain = self.query or (len(pair.relations) == 1 and pair.head != pair.tail)
             self.decoder = ComplEx() if by_ids else Dot() if plain else MLP()
         if self.normalize is None:
             self.normalize = not by_ids
@@ -72,8 +87,7 @@ class Scorer(nn.Module):
 
     def bind(self, pair: Pair) -> None:
         self.temperature = self.temperature or (0.05 if self.normalize else 1.0)
-        # A head is asked for through the inverse relation. A symmetric relation is its own.
-        inverses = [n + len(pair.relations) * (r not in pair.symmetric) for n, r in enumerate(pair.relations)]
+        inverses = pair.directed(np.arange(len(pair.relations)), "head")
         self.inverses: Tensor
         self.register_buffer("inverses", torch.tensor(inverses), persistent=False)
 
@@ -97,9 +111,20 @@ class Scorer(nn.Module):
         """queries [m, width], candidates [m, width] -> [m]."""
         return self.tempered(self.decoder.score_each(queries, candidates))
 
+    def score_relations(self, given: Tensor, answers: Tensor, side: Side) -> Tensor:
+        """given and answers [m, dim] -> [m, relations]: their score under each of the pair's relations."""
+        numbers = torch.arange(len(self.inverses), device=given.device)
+        if not self.normalize and (scores := self.decoder.score_relations(given, answers)) is not None:
+            return self.tempered(scores.index_select(1, self.directed(numbers, side)))
+        candidates = self.candidates(answers)
+        each = (self.queries(given, number.expand(len(given)), side) for number in numbers)
+        return torch.stack([self.score_each(queries, candidates) for queries in each], 1)
+
     def _scaled(self, vectors: Tensor) -> Tensor:
         # A floor on the length keeps the gradient of a zero vector, such as an empty text's, in bounds.
         return F.normalize(vectors, dim=-1, eps=1e-3) if self.normalize else vectors
 
     def tempered(self, scores: Tensor) -> Tensor:
+        if self.log_sharpness is not None:
+            return scores * (self.log_sharpness.exp() / self.temperature)
         return scores if self.temperature == 1 else scores / self.temperature

@@ -37,6 +37,13 @@ class Mining(Settings):
     depth: PositiveInt | None = None
 
 
+class Mixing(Settings):
+    """What is fitted on validation data. `paths` is the most links in a path that counts as evidence."""
+
+    by_relation: bool = True
+    paths: int = Field(0, ge=0, le=8)
+
+
 class TrainSettings(Settings):
     """The `train` section of a config."""
 
@@ -63,6 +70,7 @@ class TrainSettings(Settings):
     n3: NonNegativeFloat | None = None
     l2: NonNegativeFloat = 0.0
 
+    mix: Mixing = Field(default_factory=Mixing)
     monitor: str = "mrr"
     eval_every: PositiveInt | None = None
     eval_epochs: PositiveInt | None = None

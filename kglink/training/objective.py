@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from kglink.model.encoders.base import Encoded
@@ -37,6 +38,9 @@ class Objective:
         queries = scorer.queries(given, relations, side)
         positives = scorer.score_each(queries, scorer.candidates(answers))
         losses = self._against_pool(scorer, queries, positives, scorer.candidates(pool), known)
+        if scorer.relation_loss:
+            wrong = F.cross_entropy(scorer.score_relations(given, answers, side), relations, reduction="none")
+            losses = losses + scorer.relation_loss * wrong
         return losses + self._of_relations(scorer, scorer.directed(relations, side))
 
     def of_entities(self, scorer: Scorer, heads: Tensor, tails: Tensor) -> Tensor | float:
@@ -67,7 +71,9 @@ class Objective:
                 positives, negatives.index_put(tuple(known), negatives.new_full((), -torch.inf))
             )
         if self.precision == "bf16" and type(scorer.loss) is Softmax:
-            return SoftmaxOfProducts.apply(positives, scorer.tempered(queries), candidates, known)
+            return SoftmaxOfProducts.apply(
+                positives - scorer.loss.margin, scorer.tempered(queries), candidates, known
+            )
         with autocast(queries.device, self.precision):
             negatives = scorer.score(padded(queries, ROUND_QUERIES), padded(candidates, ROUND_CANDIDATES))
         with torch.no_grad():  # In place and unseen by autograd, as a loss has no gradient at -inf.

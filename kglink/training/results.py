@@ -8,10 +8,12 @@ import torch
 
 from kglink.console import warn
 from kglink.data.graph import Graph
+from kglink.inference import mix
 from kglink.inference.calibration import RECORD, Calibration
 from kglink.inference.catalogue import Catalogue
 from kglink.inference.evaluation import Evaluation, evaluate
 from kglink.inference.metrics import Metric
+from kglink.inference.mixing import fit_mixes
 from kglink.inference.predictor import LinkPredictor
 from kglink.schema import Split
 from kglink.training.arguments import TrainingArguments
@@ -34,6 +36,8 @@ def conclude(
 ) -> dict[str, Any]:
     """Returns the content of `metrics.json`, which is written once the model is safe. Collective."""
     with model.eval().catalogue() as catalogue:
+        catalogue.mixes = fit_mixes(catalogue, **dict(args.mix), sample=args.eval_sample)
+        model.records[mix.RECORD] = {pair: fitted.to_dict() for pair, fitted in catalogue.mixes.items()}
         evaluations = {
             split: evaluate(catalogue, split, sample=args.eval_sample, metrics=custom)
             for split in held_out_splits(model)

@@ -8,19 +8,22 @@ from dataclasses import dataclass
 from multiprocessing.reduction import ForkingPickler
 
 import numpy as np
+from torch import Tensor
 
 from kglink.batching.batch import Batch, sent_by_worker
 from kglink.batching.collate import Collate, Inputs
 from kglink.batching.sampler import Share
 from kglink.data.graph import Graph
 from kglink.routes import Route
+from kglink.schema import Side
 
 
 @dataclass(frozen=True)
 class RoutedBatch(Batch):
-    """`routes` lead to the id vectors of some types' `entities`."""
+    """`routes` lead to the id vectors of some types' `entities`. `queries` are for `QueryCollate` to fill."""
 
     routes: dict[str, Route]
+    queries: dict[tuple[str, int, Side], dict[str, Tensor]]
 
 
 ForkingPickler.register(RoutedBatch, sent_by_worker)
@@ -36,7 +39,7 @@ class RoutingCollate(Collate):
         for type in self.types:
             own = batch.entities[type].ids.numpy()
             routes[type] = Route.planned(own, *self._requests(share, type), share.rank, self.processes)
-        return RoutedBatch(**vars(batch), routes=routes)
+        return RoutedBatch(**vars(batch), routes=routes, queries={})
 
     def _requests(self, share: Share, type: str) -> tuple[np.ndarray, np.ndarray]:
         """The entities [k] of a type that all processes attach, and the process [k] that attaches each."""

@@ -6,6 +6,7 @@ triples, or none of some type, makes the same calls as the others, and nothing c
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import starmap
 
 import torch
 from torch import Tensor
@@ -20,6 +21,7 @@ from kglink.model.scorer import Scorer, View
 from kglink.schema import Pair, Side
 from kglink.training.encoding import EncoderPass, backpropagate, detached, gradients_of, seed_dropout
 from kglink.training.objective import Objective
+from kglink.training.queries import Asking, QueryCollate, query_readers
 from kglink.training.routing import RoutedBatch, RoutingCollate
 
 
@@ -43,17 +45,18 @@ class Gradients:
             dict.fromkeys(v for _, scorer in model.each_scorer() for v in scorer.views.values())
         )
         self.encoders = list(dict.fromkeys((type, name) for type, names in self.views for name in names))
+        self.readers = query_readers(model)
 
-    def collate(self) -> RoutingCollate:
+    def collate(self) -> QueryCollate:
         """It attaches every encoder's inputs, under `encoder/input`."""
         inputs: dict[str, dict] = {type: {} for type in self.model.schema.entities}
         for type, name in self.encoders:
             inputs[type] |= {f"{name}/{key}": rows for key, rows in self.model.inputs(type, name).items()}
         by_ids = [t for t, name in self.encoders if isinstance(self.model.encoders[t][name], Embedding)]
-        return RoutingCollate(self.model.graph, inputs, by_ids, self.world.size)
+        return QueryCollate(RoutingCollate(self.model.graph, inputs, by_ids, self.world.size), self.readers)
 
     def compute(
-        self, host: Batch, batch: RoutedBatch, step: int, scale: float
+        self, host: RoutedBatch, batch: RoutedBatch, step: int, scale: float
     ) -> tuple[Tensor, list[QueryLosses]]:
         """Returns this process's part of the loss, and each query's. `scale` multiplies the gradients.
 
@@ -63,8 +66,10 @@ class Gradients:
 
         # Encode this process's entities. Gradients will collect in detached copies of their vectors.
         passes = {(type, name): self._encode(host, batch, type, name, seed) for type, name in self.encoders}
-        outputs = {view: self._sum(view, passes, host, step) for view in self.views}
-        entities = {view: detached(output) for view, output in outputs.items()}
+        outputs: dict[View | Asking, Encoded] = {v: self._sum(v, passes, host, step) for v in self.views}
+        read = {asking: self._read(host, batch, asking, seed) for asking in self.readers}
+        outputs |= {asking: Encoded(encoder_pass.encoded.vectors) for asking, encoder_pass in read.items()}
+        entities = {key: detached(output) for key, output in outputs.items()}
 
         # Exchange: every process gets all candidates.
         pools = {}
@@ -90,13 +95,13 @@ class Gradients:
                 total += loss.detach()
 
         # Return each candidate's gradient to the process that encoded it, and from there to the weights.
-        gradients = {view: gradients_of(leaves) for view, leaves in entities.items()}
+        gradients = {key: gradients_of(leaves) for key, leaves in entities.items()}
         for view, candidates in pools.items():
             pool = batch.pools[view[0]]
             returned = self.world.return_rows(gradients_of(Encoded(candidates)).vectors, pool.counts)
             gradients[view].vectors.index_add_(0, pool.provided, returned.sum(0))
-        backpropagate([(outputs[view], gradients[view]) for view in self.views])
-        for encoder_pass in passes.values():
+        backpropagate([(output, gradients[key]) for key, output in outputs.items()])
+        for encoder_pass in [*passes.values(), *read.values()]:
             encoder_pass.finish()
         return total, details
 
@@ -108,6 +113,13 @@ class Gradients:
             inputs["lengths"] = host.entities[type].inputs[f"{prefix}tokens_mask"].sum(1)
         route = batch.routes.get(type) if isinstance(encoder, Embedding) else None
         return EncoderPass(self.model, encoder, inputs, self.pieces, seed_of(seed, type, name), route)
+
+    def _read(self, host: RoutedBatch, batch: RoutedBatch, asking: Asking, seed: int) -> EncoderPass:
+        lengths = {"lengths": host.queries[asking]["tokens_mask"].sum(1)} if self.pieces == 1 else {}
+        inputs = batch.queries[asking] | lengths
+        return EncoderPass(
+            self.model, self.readers[asking].encoder, inputs, self.pieces, seed_of(seed, asking)
+        )
 
     def _sum(self, view: View, passes: dict[tuple[str, str], EncoderPass], host: Batch, step: int) -> Encoded:
         """The sum of a view's encoders, with the states of the first that has any."""
@@ -130,7 +142,7 @@ class Gradients:
         batch: Batch,
         pair: Pair,
         piece: int,
-        entities: dict[View, Encoded],
+        entities: dict[View | Asking, Encoded],
         pools: dict[View, Tensor],
     ) -> Iterator[QueryLosses]:
         """For each side, the losses of a piece of this process's triples of a pair, over its scorers."""
@@ -141,7 +153,7 @@ class Gradients:
         heads, relations, tails = batch.pairs[pair.name][rows].T
         extras = {name: column[rows] for name, column in batch.extras[pair.name].items()}
 
-        def of_scorer(scorer: Scorer) -> Iterator[Tensor]:
+        def of_scorer(number: int, scorer: Scorer) -> Iterator[Tensor]:
             ends = [entities[scorer.views[type]] for type in (pair.head, pair.tail)]
             if not scorer.decoder.has_outputs:
                 ends = [Encoded(end.vectors) for end in ends]
@@ -152,6 +164,8 @@ class Gradients:
                 given, answers = (
                     (head.vectors, tail.vectors) if side == "tail" else (tail.vectors, head.vectors)
                 )
+                if scorer.query:
+                    given = entities[pair.name, number, side].vectors[rows]
                 pool, known = pools[scorer.views[pair.answer_type(side)]], batch.known[pair.name, side]
                 if self.pieces > 1:
                     known = _of_rows(host.known[pair.name, side], rows).to(known.device, non_blocking=True)
@@ -159,7 +173,7 @@ class Gradients:
                     self.objective.of_queries(scorer, side, given, relations, answers, pool, known) + further
                 )
 
-        by_side = zip(*map(of_scorer, self.model.scorers[pair.name]), strict=True)
+        by_side = zip(*starmap(of_scorer, enumerate(self.model.scorers[pair.name])), strict=True)
         for side, losses in zip(pair.trained_sides, by_side, strict=True):
             yield QueryLosses(
                 pair.name, side, relations, sum(losses[1:], losses[0]) * extras.get("weight", 1)

@@ -11,6 +11,7 @@ from kglink.batching.collate import take
 from kglink.inference.catalogue import ModelCatalogue
 from kglink.inference.evaluation import evaluate
 from kglink.inference.metrics import Metric, look_up
+from kglink.inference.mixing import fit_mixes
 from kglink.inference.predictor import LinkPredictor
 from kglink.inference.sweep import QUERY_CHUNK
 from kglink.model.encoders.transformer import Transformer
@@ -51,7 +52,10 @@ class Validation:
         progress, checkpoints = self.state.progress, self.state.checkpoints
         self.state.align_buffers()
         with self.model.eval().catalogue() as catalogue:
-            metrics = evaluate(catalogue, "valid", sample=self.args.eval_sample, metrics=self.metrics).metrics
+            # The model does not keep these weights, or validation triples would reach mining through them.
+            sample, by_relation = self.args.eval_sample, self.args.mix.by_relation
+            mixed = catalogue.mixed(fit_mixes(catalogue, by_relation=by_relation, sample=sample))
+            metrics = evaluate(mixed, "valid", sample=sample, metrics=self.metrics).metrics
         value = look_up(metrics, self.args.monitor)
         if progress.best_value is None or self.sign * value > self.sign * progress.best_value:
             name = checkpoints.publish("best", progress.step, partial(save_weights, self.model, frozen=False))

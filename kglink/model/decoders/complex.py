@@ -25,6 +25,10 @@ class ComplEx(Decoder):
     def queries(self, given: Tensor, relations: Tensor) -> Tensor:
         return multiply(given, self.relations.index_select(0, relations))
 
+    def score_relations(self, given: Tensor, answers: Tensor) -> Tensor:
+        real, imaginary = given.chunk(2, -1)
+        return multiply(answers, torch.cat([real, -imaginary], -1)) @ self.relations.T
+
     def factors(self, vectors: Tensor) -> Tensor:
         return vectors.unflatten(1, (2, -1))
 

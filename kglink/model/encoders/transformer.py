@@ -1,5 +1,6 @@
 """Any Hugging Face text encoder."""
 
+import threading
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -17,6 +18,9 @@ from kglink.hashing import digest
 from kglink.model.encoders.backbones import add_lora, load_empty, load_pretrained
 from kglink.model.encoders.base import Encoded, Encoder
 from kglink.model.encoders.layouts import Layout, first_position, layouts
+
+# A call sets the tokenizer's limit, and the thread that collates queries may be in the middle of its own.
+_TOKENIZING = threading.Lock()
 
 
 class Transformer(Encoder):
@@ -100,7 +104,10 @@ class Transformer(Encoder):
         return self
 
     def prepare(self, entities: Entities) -> dict[str, np.ndarray | Ragged]:
-        return {"tokens": Ragged.from_lists(self._tokenize(entities.texts(self.columns), self.max_tokens))}
+        return {"tokens": self.tokenize(entities.texts(self.columns))}
+
+    def tokenize(self, texts: list[str]) -> Ragged:
+        return Ragged.from_lists(self._tokenize(texts, self.max_tokens))
 
     def truncated(self, texts: list[str]) -> int:
         return sum(len(row) > self.max_tokens for row in self._tokenize(texts, self.max_tokens + 1))
@@ -110,7 +117,8 @@ class Transformer(Encoder):
         if self.max_tokens > (most := min(positions, self.tokenizer.model_max_length)):
             raise InputError(f"max_tokens: {self.model} reads at most {most} (got {self.max_tokens})")
         texts = [self.prefix + text[: 64 * limit] for text in texts]  # Bounds the work on a very long text.
-        rows = self.tokenizer(texts, truncation=True, max_length=limit, return_attention_mask=False)
+        with _TOKENIZING:
+            rows = self.tokenizer(texts, truncation=True, max_length=limit, return_attention_mask=False)
         return [row or [self.tokenizer.eos_token_id or 0] for row in rows["input_ids"]]
 
     def cache_key(self) -> Any:

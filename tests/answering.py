@@ -104,10 +104,11 @@ def all_scores(model, name, relation, side="tail"):
     pair, total = model.schema.pairs[name], 0
     types = pair.given_type(side), pair.answer_type(side)
     with model.catalogue() as catalogue:
-        for scorer in model.scorers[name]:
+        directed = pair.directed(np.array([pair.relations.index(relation)]), side)[0]
+        for scorer, weight in zip(model.scorers[name], catalogue.mix(pair).weights[directed], strict=True):
             given, answers = (catalogue.vectors(scorer.views[type]).local for type in types)
             relations = torch.full((len(given),), pair.relations.index(relation), device=given.device)
             queries = scorer.queries(given, relations, side)
-            total = total + scorer.weight * scorer.score(queries, scorer.candidates(answers))
+            total = total + float(weight) * scorer.score(queries, scorer.candidates(answers))
     given, answers = (model.graph.entities[type].ids.to_pylist() for type in types)
     return {id: dict(zip(answers, row, strict=True)) for id, row in zip(given, total.tolist(), strict=True)}

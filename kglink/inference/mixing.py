@@ -1,7 +1,7 @@
 """Fitting the weights of a pair's terms to its validation triples.
 
 Each query lists its best candidates, and the weights maximise the answer's softmax probability in that list.
-A query whose answer is not listed is left out: it could gain little in rank, and would outweigh those that can.
+A query whose answer is not listed is left out: it can gain little in rank, yet would outweigh the rest.
 """
 
 from dataclasses import replace

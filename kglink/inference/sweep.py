@@ -32,7 +32,7 @@ DOT_TOLERANCE = 4e-6  # Of the product of the two lengths. fp32 sums err by some
 class Queries:
     """`given [m]` entities and `relations [m]`, with each scorer's float64 `vectors [m, width]`.
 
-    A score is a sum of terms, times `weights [m, terms]`. With evidence, `walked` is from `Evidence.of_walks`.
+    A score is a sum of terms, times `weights [m, terms]`. `walked` is from `Evidence.of_walks`, or empty.
     """
 
     given: np.ndarray

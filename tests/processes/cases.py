@@ -38,6 +38,14 @@ CASES = {
     "neighbourhood": ["train.order=neighbourhood"],
     "stream": [*STREAM, "train.workers=2"],
     "frozen": [f"{key}.frozen=true" for key in TEXT],
+    "mixed": [
+        "pairs.wrote.valid=[wrote-valid.csv, wrote-test.csv]",
+        "pairs.wrote.scorers=[{relation_loss: 0.5}, {decoder: transe, learn_temperature: true}]",
+        "pairs.related.query={encoder: text, neighbours: 2}",
+        "train.negatives.own=true",
+        "train.mix.paths=3",
+        "train.accumulation=2",
+    ],
     "together": [
         *STREAM,
         *(f"{key}.{setting}" for key in TEXT for setting in ("lora=2", "gradient_checkpointing=true")),

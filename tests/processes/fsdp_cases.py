@@ -38,7 +38,7 @@ CASES = {
         "train.negatives={uniform: 1, in_batch: false}",
         "train.accumulation=2",
     ],
-    "lora": [*texts("lora=2", "pooling=last"), "train.negatives.hard=1"],
+    "lora": [*texts("lora=2", "pooling=last"), "train.negatives.hard=1", "pairs.about.query.encoder=text"],
     "frozen": texts("frozen=true"),
     "bf16": ["train.precision=bf16"],
 }

@@ -69,7 +69,7 @@ def weights_of(model):
 
 
 def plain_walks(graph, node, longest, hidden=None):
-    """(labels, node, probability) of each walk. A node is a type and a number, a label a directed relation."""
+    """(labels, node, probability) of each walk. A node is a type and a number."""
     links = defaultdict(list)
     for name, pair in graph.schema.pairs.items():
         for head, relation, tail in graph.triples(name, "train").tolist():

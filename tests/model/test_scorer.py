@@ -13,7 +13,8 @@ from kglink.schema import Pair
 from kglink.training.objective import Objective
 from tests.toy import WORDS, toy_trainer
 
-QUERY = f"pairs.related.query={{encoder: text, neighbours: 2, relations: {{cites: {WORDS[0]}, like: {WORDS[1]}}}}}"
+TEXTS = f"{{cites: {WORDS[0]}, like: {WORDS[1]}}}"
+QUERY = f"pairs.related.query={{encoder: text, neighbours: 2, relations: {TEXTS}}}"
 
 
 def scorer_of(decoder, **settings):

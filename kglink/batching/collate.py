@@ -91,6 +91,10 @@ class Collate:
         candidates = pools[pair.answer_type(side)].ids.numpy()
         order = candidates.argsort()
         rows, columns = known.among(triples[:, GIVEN[side]], triples[:, 1], candidates[order])
+        if share.masks_own and pair.head == pair.tail:
+            own = np.flatnonzero(np.isin(triples[:, GIVEN[side]], candidates))
+            places = np.searchsorted(candidates[order], triples[own, GIVEN[side]])
+            rows, columns = np.concatenate([rows, own]), np.concatenate([columns, places])
         return torch.from_numpy(np.stack([rows, order[columns]]))
 
     def _known_in_step(self, share: Share, pair: Pair, side: Side) -> KnownAnswers:

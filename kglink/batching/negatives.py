@@ -20,7 +20,7 @@ class Negatives(Settings):
 
     uniform: Count | dict[str, Count] = "auto"
     in_batch: StrictBool | NonNegativeInt = True
-    own: StrictBool = False
+    own: StrictBool | None = None
     hard: NonNegativeInt = 0
     false_triples: NonNegativeInt = 4
 

@@ -31,13 +31,17 @@ class Cursor:
 
 @dataclass(frozen=True)
 class Share:
-    """A step's `triples` and their `owners`; for each type, the `candidates` that each process provides."""
+    """A step's `triples` and their `owners`; for each type, the `candidates` that each process provides.
+
+    With `masks_own`, a query's own entity is no negative of it.
+    """
 
     triples: Triples
     owners: np.ndarray
     candidates: dict[str, list[np.ndarray]]
     rank: int
     next: Cursor
+    masks_own: bool = False
 
 
 class Sampler(IterableDataset[Share]):
@@ -136,4 +140,4 @@ class Sampler(IterableDataset[Share]):
             type: [ids[ranks == rank] for rank in range(self.processes)]
             for (type, ids), ranks in zip(drawn.items(), by_type, strict=True)
         }
-        return Share(step.triples, owners, candidates, self.rank, after)
+        return Share(step.triples, owners, candidates, self.rank, after, self.negatives.own is False)

@@ -66,7 +66,8 @@ def text_config(data: Path, model: str = MINILM, dropout: float = 0.0) -> dict[s
     config["entities"]["entity"] = {"file": str(data / "entity2text.tsv"), "encoders": [encoder]}
     config["pairs"]["links"]["decoder"] = {"kind": "dot"}
     rates = {"networks": 0}  # The peer has no relation vectors.
-    return config | {"train": {"batch_size": 128, "negatives": {"uniform": 0}, "learning_rate": rates}}
+    negatives = {"uniform": 0, "own": False}  # Nor is a text its own negative there.
+    return config | {"train": {"batch_size": 128, "negatives": negatives, "learning_rate": rates}}
 
 
 class Finished(Exception):

@@ -157,3 +157,18 @@ def test_own_adds_each_querys_entity_to_the_pool(toy_graph):
         == np.unique(toy_graph.triples("related", "train")[:, ::2]).tolist()
     )
     assert not len(share.candidates["topic"][0])
+
+
+def test_own_false_masks_each_querys_entity_and_nothing_else(toy_graph):
+    def masked(own):
+        (share,) = kglink.Sampler(toy_graph, 1000, negatives=kglink.Negatives(uniform="all", own=own))
+        batch = kglink.Collate(toy_graph)(share)
+        return batch, {(*key, *place) for key, places in batch.known.items() for place in places.T.tolist()}
+
+    (batch, with_own), (_, without) = masked(False), masked(None)
+    assert with_own - without == {
+        (pair, side, row, entity)  # Every entity is attached and in the pool, so its number is its place.
+        for pair in ("related", "advises")
+        for side, column in (("tail", 0), ("head", 2))
+        for row, entity in enumerate(batch.pairs[pair][:, column].tolist())
+    }

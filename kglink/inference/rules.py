@@ -36,7 +36,7 @@ def count_rules(graph: Graph, world: World, pair: Pair, longest: int) -> Rules:
     triples = graph.triples(pair.name, "train")
     random = np.random.default_rng(seed_of("rules"))
     rows = np.sort(random.choice(len(triples), min(len(triples), MOST_TRIPLES), replace=False))
-    own = [(np.empty(0, np.uint64), np.empty(0), np.empty(0))]
+    own: list[tuple[np.ndarray, ...]] = [(np.empty(0, np.uint64), np.empty(0), np.empty(0))]
     for start in range(world.rank * CHUNK, len(rows), world.size * CHUNK):
         some = triples[rows[start : start + CHUNK]]
         own += [_count(graph, pair, side, some, longest) for side in pair.trained_sides]

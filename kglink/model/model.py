@@ -182,7 +182,7 @@ class LinkModel(nn.Module):
         return self._inputs[type, name]
 
     def query_reader(self, scorer: Scorer, pair: Pair, side: Side) -> QueryReader | None:
-        return scorer.query and QueryReader(scorer.query, self.graph, self.encoders, pair, side)
+        return QueryReader(scorer.query, self.graph, self.encoders, pair, side) if scorer.query else None
 
     def costs(self, type: str) -> np.ndarray:
         """The tokens [n] that encoding each entity of a type takes."""

@@ -41,7 +41,7 @@ class Mixing(Settings):
     """What is fitted on validation data. `paths` is the most links in a path that counts as evidence."""
 
     by_relation: bool = True
-    paths: int = Field(0, ge=0, le=8)
+    paths: int = Field(default=0, ge=0, le=8)
 
 
 class TrainSettings(Settings):

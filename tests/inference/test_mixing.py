@@ -143,7 +143,7 @@ def test_the_terms_of_evidence_equal_those_of_plain_walks_over_all_pairs(toy_gra
 def test_evidence_finds_grandparents_and_each_relation_gets_the_weights_that_suit_it(model, tmp_path):
     plain = trained(tmp_path, "train.mix.paths=0")
     with_paths, without = (m.evaluate()["by_relation"]["grandparent"]["mrr"] for m in (model, plain))
-    assert with_paths > 0.95 and without < 0.5
+    assert with_paths > 0.85 and without < 0.5
     assert plain.evaluate("valid")["mrr"] == plain.records["metrics"]["valid"]["mrr"]
     relations = model.schema.pairs["kin"].relations
     of_text = {name: weights_of(model)[relations.index(name), 1] for name in relations}

@@ -23,7 +23,11 @@ from tests.toy import tiny_transformer, toy_trainer, write_toy
 
 SAVED_STEPS, MORE_STEPS = 9, 4
 SETTINGS = ["dim=8", "train.negatives.hard=2", "train.mining.every=100", f"train.max_steps={SAVED_STEPS}"]
-CALIBRATED = ["pairs.wrote.valid=[wrote-valid.csv, wrote-test.csv]", "pairs.wrote.test=null"]
+CALIBRATED = [
+    "pairs.wrote.valid=[wrote-valid.csv, wrote-test.csv]",
+    "pairs.wrote.test=null",
+    "train.mix.paths=3",
+]
 TRIPLES = [("a1", "led", "p2"), ("p3", "about", "t4"), ("p5", "like", "p0"), ("a0", "advises", "a7")]
 
 

@@ -76,6 +76,7 @@ train:
       author: 5
       topic: 5
     in_batch: true
+    own: null
     hard: 2
     false_triples: 4
   mining:
@@ -94,6 +95,9 @@ train:
   clip: null
   n3: 0.1
   l2: 0.0
+  mix:
+    by_relation: true
+    paths: 3
   monitor: mrr
   eval_every: null
   eval_epochs: 1

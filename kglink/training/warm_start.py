@@ -78,6 +78,8 @@ class WarmStart:
             rows = {number: places[name] for number, name in enumerate(names) if name in places}
             inverses = {new + len(names): old + len(old_names) for new, old in rows.items()}
             lines[key] = _copy_module(scorer.decoder, old_scorer.decoder, rows | inverses)
+            if scorer.log_sharpness is not None and old_scorer.log_sharpness is not None:
+                scorer.log_sharpness.copy_(old_scorer.log_sharpness)
             lines[key] += f", for {len(rows):,} of {len(names):,} relations"
         note("\n  ".join([f"warm start from {self.source}:", *(f"{k}: {line}" for k, line in lines.items())]))
 

@@ -36,18 +36,21 @@ class Pair:
         """A symmetric triple is stored one way round, so both of its ends must learn to find the other."""
         return ("tail", "head") if self.symmetric else self.sides
 
+    def is_symmetric(self, relations: np.ndarray) -> np.ndarray:
+        """relations [m] -> bool [m]."""
+        return np.isin(relations, [self.relations.index(name) for name in self.symmetric])
+
     def directed(self, relations: np.ndarray, side: Side) -> np.ndarray:
         """relations [m] -> [m]. A head is asked for through an inverse, numbered after all of the relations.
 
         A symmetric relation is its own inverse.
         """
-        symmetric = np.isin(relations, [self.relations.index(name) for name in self.symmetric])
-        return relations.astype(np.int64) + len(self.relations) * (side == "head") * ~symmetric
+        is_inverse = (side == "head") & ~self.is_symmetric(relations)
+        return relations.astype(np.int64) + len(self.relations) * is_inverse
 
     def both_ways(self, triples: np.ndarray) -> np.ndarray:
         """triples [n, 3] -> those, and after them the reverse of each whose relation is symmetric."""
-        symmetric = np.isin(triples[:, 1], [self.relations.index(name) for name in self.symmetric])
-        return np.concatenate([triples, triples[symmetric, ::-1]])
+        return np.concatenate([triples, triples[self.is_symmetric(triples[:, 1]), ::-1]])
 
     def given_type(self, side: Side) -> str:
         """The type of the entity in a query that asks for `side`."""

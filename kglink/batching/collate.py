@@ -9,10 +9,10 @@ from torch import Tensor
 from kglink.batching.batch import Attached, Batch, Pool
 from kglink.batching.sampler import Share
 from kglink.data.graph import Graph
-from kglink.data.known import KnownAnswers, Packing
+from kglink.data.known import KnownAnswers
 from kglink.data.ragged import Ragged, distinct
 from kglink.errors import InputError, suggest
-from kglink.schema import ANSWER, GIVEN, Pair, Side
+from kglink.schema import GIVEN, Pair, Side
 
 # Named arrays with a row for each entity of a type.
 Inputs = Mapping[str, np.ndarray | Ragged]
@@ -100,10 +100,8 @@ class Collate:
     def _known_in_step(self, share: Share, pair: Pair, side: Side) -> KnownAnswers:
         """A stream has no index of its answers, so only those in this step can be masked."""
         number = list(self.schema.pairs).index(pair.name)
-        rows = pair.both_ways(share.triples.rows[share.triples.pairs == number])
-        packing = Packing(len(pair.relations), self.schema.entities[pair.answer_type(side)])
-        keys = packing.pack(rows[:, GIVEN[side]], rows[:, 1], rows[:, ANSWER[side]])
-        return KnownAnswers(distinct(keys), packing)
+        rows = share.triples.rows[share.triples.pairs == number]
+        return KnownAnswers.in_triples(self.schema, pair, side, rows)
 
 
 def take(inputs: Inputs, rows: np.ndarray) -> dict[str, Tensor]:

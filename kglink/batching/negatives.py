@@ -8,7 +8,7 @@ from pydantic import NonNegativeInt, StrictBool
 
 from kglink.batching.triples import Triples
 from kglink.data.graph import Graph
-from kglink.data.ragged import distinct
+from kglink.data.ragged import distinct, places_in_runs
 from kglink.schema import ANSWER, GIVEN, Pair, Side
 from kglink.settings import Settings
 
@@ -93,5 +93,4 @@ def _some_of_each(
 ) -> np.ndarray:
     """At most `count` of the values of each row, at random."""
     order = np.lexsort((random.random(len(rows)), rows))
-    rows = rows[order]
-    return values[order][np.arange(len(rows)) - np.searchsorted(rows, rows) < count]
+    return values[order][places_in_runs(rows[order]) < count]

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kglink.data.ragged import ranges
+from kglink.data.ragged import distinct, ranges
+from kglink.schema import ANSWER, GIVEN, Pair, Schema, Side
 
 SIEVE_SIZE = 1 << 16
 
@@ -35,6 +36,13 @@ class KnownAnswers:
 
     keys: np.ndarray
     packing: Packing
+
+    @classmethod
+    def in_triples(cls, schema: Schema, pair: Pair, side: Side, triples: np.ndarray) -> "KnownAnswers":
+        """Those of a few triples [n, 3], which the store has no index of."""
+        rows = pair.both_ways(triples)
+        packing = Packing(len(pair.relations), schema.entities[pair.answer_type(side)])
+        return cls(distinct(packing.pack(rows[:, GIVEN[side]], rows[:, 1], rows[:, ANSWER[side]])), packing)
 
     def __len__(self) -> int:
         return len(self.keys)

@@ -13,6 +13,11 @@ def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     return np.repeat(starts - (ends - lengths), lengths) + np.arange(ends[-1] if len(ends) else 0)
 
 
+def places_in_runs(rows: np.ndarray) -> np.ndarray:
+    """Sorted rows [k] -> how many equal ones stand before each [k]."""
+    return np.arange(len(rows)) - np.searchsorted(rows, rows)
+
+
 def distinct(numbers: np.ndarray) -> np.ndarray:
     """The distinct integers, sorted. On a step's few thousand, `np.unique` hashes and is ten times slower."""
     numbers = np.sort(numbers, axis=None)

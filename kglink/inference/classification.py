@@ -81,7 +81,7 @@ def _features(
     `best` scores, and its number of `answers` in training, say what a `score` is worth.
     """
     triples = np.array(triples, np.int64)
-    symmetric = np.isin(triples[:, 1], [pair.relations.index(name) for name in pair.symmetric])
+    symmetric = pair.is_symmetric(triples[:, 1])
     triples[symmetric, ::2] = np.sort(triples[symmetric, ::2])  # One probability for both directions.
     columns = []
     for kind, side in names:

@@ -4,6 +4,7 @@ import numpy as np
 
 from kglink.batching.adjacency import Adjacency
 from kglink.data.graph import Graph
+from kglink.data.ragged import places_in_runs
 from kglink.inference.rules import Rules
 from kglink.inference.walks import LEAST_MASS, distinct_paths, walk
 from kglink.schema import Pair, Side
@@ -31,12 +32,19 @@ class Evidence:
             np.bincount(places, values)
             for values in (confidences, walks.mass, walks.lengths == 1, walks.lengths == 0)
         )
-        logs = [np.log1p(x) for x in (best / WEAK_RULE, total / WEAK_RULE, -best, mass / LEAST_MASS)]
-        terms = np.stack([logs[0], logs[1], -logs[2], logs[3], first > 0, itself], 1)
+        named = {
+            "best_rule": np.log1p(best / WEAK_RULE),
+            "all_rules": np.log1p(total / WEAK_RULE),
+            "sure_rule": -np.log1p(-best),
+            "random_walk": np.log1p(mass / LEAST_MASS),
+            "neighbour": first > 0,
+            "itself": itself,
+        }
+        terms = np.stack([named[name] for name in OF_WALKS], 1)
 
         rows, ends = np.divmod(keys, 1 << 32)
         order = np.lexsort((-(best + mass), rows))
-        columns = np.arange(len(rows)) - np.searchsorted(rows, rows)
+        columns = places_in_runs(rows)
         order, columns = order[columns < MOST_REACHED], columns[columns < MOST_REACHED]
         ids = np.full((len(given), MOST_REACHED), -1)
         padded = np.zeros((*ids.shape, len(OF_WALKS)))

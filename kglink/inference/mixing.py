@@ -10,8 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from kglink.data.known import KnownAnswers, Packing
-from kglink.data.ragged import distinct
+from kglink.data.known import KnownAnswers
 from kglink.hashing import seed_of
 from kglink.inference.calibration import FEWEST_TRIPLES
 from kglink.inference.catalogue import Catalogue
@@ -58,8 +57,7 @@ class Lists:
         valid = graph.triples(pair.name, "valid")
         self.given, self.relations, self.answers = valid[rows][:, columns].astype(np.int64).T
         self.directed = torch.from_numpy(pair.directed(self.relations, side))
-        packing = Packing(len(pair.relations), graph.schema.entities[pair.answer_type(side)])
-        self.valid = KnownAnswers(distinct(packing.pack(*pair.both_ways(valid)[:, columns].T)), packing)
+        self.valid = KnownAnswers.in_triples(graph.schema, pair, side, valid)
         self.ids = np.empty((len(rows), 0), np.int64)
         self.chunks = [slice(start, start + QUERY_CHUNK) for start in range(0, len(rows), QUERY_CHUNK)]
         self.terms: list[Tensor] = []

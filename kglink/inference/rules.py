@@ -49,7 +49,8 @@ def _count(graph: Graph, pair: Pair, side: Side, triples: np.ndarray, longest: i
     """Paths [n], with their hits [n] and tries [n]. A query's other answers are no try, as in ranking."""
     given, relations, answers = triples[:, [GIVEN[side], 1, ANSWER[side]]].T
     walks = walk(Adjacency.of(graph), pair, side, given, relations, longest, hidden=answers)
-    rows, ends, *_, paths = (column[marks] for marks in [distinct_paths(walks)] for column in walks)
+    once = distinct_paths(walks)
+    rows, ends, paths = walks.rows[once], walks.ends[once], walks.paths[once]
     hits, known = ends == answers[rows], graph.known(pair.name, side, "train")
     return _merged([(paths, hits, hits | ~known.contains(given[rows], relations[rows], ends))])
 

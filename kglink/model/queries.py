@@ -10,6 +10,7 @@ from torch import Tensor
 from kglink.batching.adjacency import Adjacency
 from kglink.batching.collate import take
 from kglink.data.graph import Graph
+from kglink.data.ragged import places_in_runs
 from kglink.errors import InputError, suggest
 from kglink.model.encoders.base import Encoder
 from kglink.model.encoders.transformer import Transformer
@@ -84,7 +85,7 @@ class QueryReader:
             given[rows], relations[rows], answers
         )
         rows, targets = np.unique(np.stack([rows, targets])[:, kept & (targets != nodes[rows])], axis=1)
-        first = np.arange(len(rows)) - np.searchsorted(rows, rows) < self.neighbours
+        first = places_in_runs(rows) < self.neighbours
         for type in self.graph.entities:
             numbers = adjacency.entities(type, targets)
             chosen = first & (numbers >= 0)

@@ -73,7 +73,7 @@ class Optimizer:
         rows = {key: table.take_gradient() for key, table in self.tables.items()}
         self.buffer[-3] = loss
         self.buffer[-2] = sum(_sum_of_squares(gradient) for _, gradient in rows.values())
-        self.buffer[-2] += self.shards @ self.shards
+        self.buffer[-2] += _sum_of_squares(self.shards)
         self.buffer[-1] = self.world.stop_requested
         self.world.sum_in_place(self.buffer)
         dense = _sum_of_squares(self.buffer[:-3])

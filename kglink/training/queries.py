@@ -5,11 +5,8 @@ from collections.abc import Callable
 from kglink.batching.sampler import Share
 from kglink.model.model import LinkModel
 from kglink.model.queries import QueryReader
-from kglink.schema import GIVEN, Side
-from kglink.training.routing import RoutedBatch
-
-# A pair, the number of one of its scorers, and the side that is asked for.
-Asking = tuple[str, int, Side]
+from kglink.schema import GIVEN
+from kglink.training.routing import Asking, RoutedBatch
 
 
 def query_readers(model: LinkModel) -> dict[Asking, QueryReader]:

@@ -17,13 +17,16 @@ from kglink.data.graph import Graph
 from kglink.routes import Route
 from kglink.schema import Side
 
+# A pair, the number of one of its scorers, and the side that is asked for.
+Asking = tuple[str, int, Side]
+
 
 @dataclass(frozen=True)
 class RoutedBatch(Batch):
     """`routes` lead to the id vectors of some types' `entities`. `queries` are for `QueryCollate` to fill."""
 
     routes: dict[str, Route]
-    queries: dict[tuple[str, int, Side], dict[str, Tensor]]
+    queries: dict[Asking, dict[str, Tensor]]
 
 
 ForkingPickler.register(RoutedBatch, sent_by_worker)

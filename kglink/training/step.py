@@ -21,8 +21,8 @@ from kglink.model.scorer import Scorer, View
 from kglink.schema import Pair, Side
 from kglink.training.encoding import EncoderPass, backpropagate, detached, gradients_of, seed_dropout
 from kglink.training.objective import Objective
-from kglink.training.queries import Asking, QueryCollate, query_readers
-from kglink.training.routing import RoutedBatch, RoutingCollate
+from kglink.training.queries import QueryCollate, query_readers
+from kglink.training.routing import Asking, RoutedBatch, RoutingCollate
 
 
 @dataclass(frozen=True)

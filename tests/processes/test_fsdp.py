@@ -43,6 +43,7 @@ def runs(toy_config, folder, plain):
         launch([SCRIPT, toy_config, results, folder / "1", *cases], processes, options=options, timeout=200)
         found[processes] = [pickle.loads((results / f"{n}.pickle").read_bytes()) for n in range(processes)]
         assert {process["source"] for process in found[processes]} == {kglink.__file__}
+        assert {own["chunks"]["metrics"]["train"]["processes"] for own in found[processes]} == {processes}
     return found
 
 

@@ -10,8 +10,13 @@ from benchmarks.turns import in_turn
 
 TEXT_STEPS = {"steps": 20, "warm_up": 5}
 GOAL, SECONDS = 0.45, 120
-# Of the settings in `measure_keen`, those with the best valid MRR at equal time, and the usual 64 negatives.
-KEEN = {"pykeen": {"negatives": 4, "batch_size": 8192}, "pykeen_64": {"negatives": 64, "batch_size": 1024}}
+# PyKEEN's batch size for each number of negatives.
+KEEN_BATCHES = {1: 16384, 4: 8192, 16: 4096, 64: 1024, "all": 256}
+
+
+def run_keen(wn18rr: Path, negatives: int | str, seconds: int) -> dict[str, Any]:
+    settings = {"negatives": negatives, "batch_size": KEEN_BATCHES[negatives]}
+    return call("peers.keen", "speed", data=wn18rr, seconds=seconds, **settings)
 
 
 def measure_ids(folder: Path, wn18rr: Path) -> dict[str, Any]:
@@ -23,8 +28,8 @@ def measure_ids(folder: Path, wn18rr: Path) -> dict[str, Any]:
         "kglink_fp32": partial(ours, processes=CORES, precision="fp32", epochs=2),
         "biggraph": partial(call, "peers.biggraph", "speed", data=wn18rr),
     }
-    for name, settings in KEEN.items():
-        contestants[name] = partial(call, "peers.keen", "speed", data=wn18rr, seconds=5, **settings)
+    for negatives in (4, 16, 64):
+        contestants[f"pykeen_{negatives}"] = partial(run_keen, wn18rr, negatives, seconds=5)
     return in_turn("triples_per_second", contestants)
 
 
@@ -61,8 +66,8 @@ def measure_race(folder: Path, wn18rr: Path) -> dict[str, Any]:
         "kglink_fp32": call("ours", "curve", CORES, data=wn18rr, precision="fp32")["curve"],
         "biggraph": call("peers.biggraph", "curve", data=wn18rr, seconds=SECONDS, goal=GOAL)["curve"],
     }
-    keen = call("peers.keen", "speed", data=wn18rr, seconds=SECONDS, **KEEN["pykeen"])
-    curves["pykeen"] = [(SECONDS, keen["valid_mrr"])]
+    for negatives in (4, 16):  # the two best in `measure_keen`
+        curves[f"pykeen_{negatives}"] = [(SECONDS, run_keen(wn18rr, negatives, SECONDS)["valid_mrr"])]
     return {
         name: {
             "seconds_to_goal": next((round(seconds, 1) for seconds, mrr in curve if mrr >= GOAL), None),
@@ -91,9 +96,7 @@ def measure_text_quality(folder: Path, wn18rr: Path) -> dict[str, Any]:
 def measure_keen(folder: Path, wn18rr: Path) -> dict[str, Any]:
     """The search for PyKEEN's best settings."""
     found = {}
-    for negatives, batch_size in ((1, 16384), (4, 8192), (16, 4096), (64, 1024), ("all", 256)):
-        result = call(
-            "peers.keen", "speed", data=wn18rr, seconds=30, negatives=negatives, batch_size=batch_size
-        )
+    for negatives, batch_size in KEEN_BATCHES.items():
+        result = run_keen(wn18rr, negatives, seconds=30)
         found[f"{negatives} negatives, batch {batch_size}"] = {key: round(v, 3) for key, v in result.items()}
     return found

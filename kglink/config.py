@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, ConfigDict, Field, NonNegativeFloat, PositiveFloat, model_validator
+from pydantic import BeforeValidator, ConfigDict, Field, PositiveFloat, model_validator
 
 from kglink.data.sources import EdgesSource, EntitySource, NodesSource, PairSource, sources_of
 from kglink.errors import InputError
@@ -60,7 +60,6 @@ class OnlyScorer(Settings):
     normalize: bool | None = None
     temperature: PositiveFloat | None = None
     learn_temperature: bool | None = None
-    relation_loss: NonNegativeFloat | None = None
     query: QueryConfig | None = None
 
 

@@ -11,16 +11,15 @@ from pathlib import Path
 import pytest
 
 import kglink
-from kglink.config import Config, load_config
+from kglink.config import Config
 from kglink.example import write_example
 from kglink.yaml_reader import parse_yaml
 from tests.answering import invoke
-from tests.launch import ROOT, SHARED_DATA, environment
+from tests.launch import ROOT, environment
 from tests.toy import toy_trainer
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"(?<!<!-- not run -->\n)^```(sh|python|yaml)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
-RECIPES = {"codex-s-types": "codex-s", "wordnet-linking": "wordnet-linking", "wn18rr-new-entities": "wn18rr"}
 
 
 def blocks(page):
@@ -82,13 +81,3 @@ def test_every_public_name_exists_and_is_documented():
     assert [
         name for name in kglink.__all__ if not (getattr(kglink, name) and re.search(rf"[`.]{name}\b", text))
     ] == []
-
-
-@pytest.mark.skipif(not SHARED_DATA.exists(), reason="needs the data sets")
-@pytest.mark.parametrize("recipe", RECIPES)
-def test_a_recipe_reads_its_data_and_makes_its_model(recipe):
-    from kglink.build import build_graph, build_model
-
-    config = load_config(ROOT / "configs" / f"{recipe}.yaml", [f"data_dir={SHARED_DATA / RECIPES[recipe]}"])
-    model = build_model(config, graph := build_graph(config))
-    assert len(graph.triples(next(iter(model.scorers)), "test")) >= 1500

@@ -28,12 +28,14 @@ class Attached:
 class Pool:
     """The step's candidates of one type: global `ids [c]`, of which process p provides the next `counts[p]`.
 
-    `provided` are the local indices of this process's own.
+    `provided` are the local indices of this process's own. With `negatives.weighted`, a softmax is to add
+    `log_weights [c]` to the candidates' scores.
     """
 
     ids: Tensor
     counts: list[int]
     provided: Tensor
+    log_weights: Tensor | None = None
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,7 @@ class Batch:
     extras:   for each pair, its extra columns [m].
     pools:    the candidates of each type that the step asks for on any process.
     known:    for each pair and side, [2, k]: the rows of `pairs` and places in the pool where a candidate
-              is a training answer, and so no negative.
+              is no negative: a training answer, or without `negatives.mask` only the row's own.
     totals:   each pair's number of triples over all processes. Divide summed losses by these.
     next:     where the sampler goes on after this step.
     """

@@ -12,7 +12,7 @@ from kglink.data.graph import Graph
 from kglink.data.known import KnownAnswers
 from kglink.data.ragged import Ragged, distinct
 from kglink.errors import InputError, suggest
-from kglink.schema import GIVEN, Pair, Side
+from kglink.schema import ANSWER, GIVEN, Pair, Side
 
 # Named arrays with a row for each entity of a type.
 Inputs = Mapping[str, np.ndarray | Ragged]
@@ -53,7 +53,10 @@ class Collate:
 
         pools = {
             type: Pool(
-                torch.from_numpy(np.concatenate(parts)), [*map(len, parts)], local(type, parts[share.rank])
+                torch.from_numpy(np.concatenate(parts)),
+                [*map(len, parts)],
+                local(type, parts[share.rank]),
+                torch.from_numpy(np.log(share.weights[type])) if share.weights else None,
             )
             for type, parts in share.candidates.items()
         }
@@ -81,27 +84,35 @@ class Collate:
     def _known(
         self, share: Share, pair: Pair, side: Side, triples: np.ndarray, pools: dict[str, Pool]
     ) -> Tensor:
-        """[2, k]: which triples' queries have which of the pool's candidates as a training answer."""
+        """[2, k]: which triples' queries have which of the pool's candidates as no negative."""
         if not len(triples):
             return torch.empty(2, 0, dtype=torch.int64)
-        if self.graph.stream(pair.name):
-            known = self._known_in_step(share, pair, side)
-        else:
-            known = self.graph.known(pair.name, side, "train")
         candidates = pools[pair.answer_type(side)].ids.numpy()
         order = candidates.argsort()
-        rows, columns = known.among(triples[:, GIVEN[side]], triples[:, 1], candidates[order])
-        if share.masks_own and pair.head == pair.tail:
-            own = np.flatnonzero(np.isin(triples[:, GIVEN[side]], candidates))
-            places = np.searchsorted(candidates[order], triples[own, GIVEN[side]])
-            rows, columns = np.concatenate([rows, own]), np.concatenate([columns, places])
+        given, ascending = triples[:, GIVEN[side]], candidates[order]
+        if share.negatives.mask is False:
+            found = [_among(triples[:, ANSWER[side]], ascending)]
+        else:
+            found = [self._answers(share, pair, side).among(given, triples[:, 1], ascending)]
+        if share.negatives.own is False and pair.head == pair.tail:
+            found.append(_among(given, ascending))
+        rows, columns = map(np.concatenate, zip(*found, strict=True))
         return torch.from_numpy(np.stack([rows, order[columns]]))
 
-    def _known_in_step(self, share: Share, pair: Pair, side: Side) -> KnownAnswers:
+    def _answers(self, share: Share, pair: Pair, side: Side) -> KnownAnswers:
         """A stream has no index of its answers, so only those in this step can be masked."""
+        if not self.graph.stream(pair.name):
+            return self.graph.known(pair.name, side, "train")
         number = list(self.schema.pairs).index(pair.name)
         rows = share.triples.rows[share.triples.pairs == number]
         return KnownAnswers.in_triples(self.schema, pair, side, rows)
+
+
+def _among(entities: np.ndarray, ascending: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The rows of the entities that are candidates, and their places among those."""
+    places = np.searchsorted(ascending, entities)
+    rows = np.flatnonzero(np.append(ascending, -1)[places] == entities)
+    return rows, places[rows]
 
 
 def take(inputs: Inputs, rows: np.ndarray) -> dict[str, Tensor]:

@@ -23,6 +23,8 @@ class Negatives(Settings):
     own: StrictBool | None = None
     hard: NonNegativeInt = 0
     false_triples: NonNegativeInt = 4
+    mask: StrictBool | None = None
+    weighted: StrictBool | None = None
 
     def uniform_for(self, type: str) -> Count:
         return self.uniform.get(type, "auto") if isinstance(self.uniform, dict) else self.uniform
@@ -60,8 +62,12 @@ def draw_candidates(
     negatives: Negatives,
     mined: dict[tuple[str, Side], Mined],
     random: np.random.Generator,
-) -> dict[str, np.ndarray]:
-    """The sorted, distinct candidates of each type that the triples' queries ask for."""
+) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
+    """The sorted, distinct candidates of each type that the triples' queries ask for, and their weights.
+
+    One that only chance brought stands for all that were not drawn, and weighs 1 / its chance. A weighted sum
+    over the candidates then estimates the sum over the whole type, however many popular answers are in it.
+    """
     answers: dict[str, list[np.ndarray]] = {}
     chosen: dict[str, list[np.ndarray]] = {name: [] for name in graph.schema.entities}
     for number, pair in enumerate(graph.schema.pairs.values()):
@@ -77,15 +83,19 @@ def draw_candidates(
                 found = false.of(rows[:, GIVEN[side]], rows[:, 1])
                 chosen[type].append(_some_of_each(*found, negatives.false_triples, random))
 
-    for type, parts in answers.items():
-        in_batch, entities = distinct(np.concatenate(parts)), graph.schema.entities[type]
+    candidates, weights = {}, {}
+    for type in filter(answers.__contains__, chosen):
+        in_batch, entities = distinct(np.concatenate(answers[type])), graph.schema.entities[type]
         if negatives.in_batch is not True:
             in_batch = random.permutation(in_batch)[: int(negatives.in_batch)]
         uniform = random.choice(
             entities, negatives.uniform_count(type, entities), replace=False, shuffle=False
         )
-        chosen[type] += [in_batch, uniform]
-    return {type: distinct(np.concatenate(parts)) for type, parts in chosen.items() if parts}
+        certain = np.concatenate([*chosen[type], in_batch])
+        candidates[type] = distinct(np.concatenate([certain, uniform]))
+        weights[type] = np.full(len(candidates[type]), entities / max(len(uniform), 1), np.float32)
+        weights[type][np.searchsorted(candidates[type], certain)] = 1
+    return candidates, weights
 
 
 def _some_of_each(

@@ -5,7 +5,7 @@ then keeps its share. So the processes agree without a word, and their number ne
 """
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from torch.utils.data import IterableDataset, get_worker_info
@@ -33,7 +33,7 @@ class Cursor:
 class Share:
     """A step's `triples` and their `owners`; for each type, the `candidates` that each process provides.
 
-    With `masks_own`, a query's own entity is no negative of it.
+    `weights` are those of a type's candidates, in the order of the processes, if `negatives.weighted`.
     """
 
     triples: Triples
@@ -41,7 +41,8 @@ class Share:
     candidates: dict[str, list[np.ndarray]]
     rank: int
     next: Cursor
-    masks_own: bool = False
+    negatives: Negatives = field(default_factory=Negatives)
+    weights: dict[str, np.ndarray] = field(default_factory=dict)
 
 
 class Sampler(IterableDataset[Share]):
@@ -125,7 +126,7 @@ class Sampler(IterableDataset[Share]):
     def share(self, step: Step, cursor: Cursor, after: Cursor) -> Share:
         """Draw the step's candidates, then divide its triples and the encoding of its candidates."""
         random = np.random.default_rng(seed_of(self.seed, "negatives", cursor.epoch, cursor.position))
-        drawn = draw_candidates(self.graph, step.triples, self.negatives, self.mined, random)
+        drawn, weights = draw_candidates(self.graph, step.triples, self.negatives, self.mined, random)
         ends = self.nodes.of(step.triples)
         if self.divide:
             owners = by_rule(step, self.processes, self.divide)
@@ -140,4 +141,9 @@ class Sampler(IterableDataset[Share]):
             type: [ids[ranks == rank] for rank in range(self.processes)]
             for (type, ids), ranks in zip(drawn.items(), by_type, strict=True)
         }
-        return Share(step.triples, owners, candidates, self.rank, after, self.negatives.own is False)
+        weights = {
+            type: weights[type][ranks.argsort(kind="stable")]
+            for type, ranks in zip(drawn, by_type, strict=True)
+            if self.negatives.weighted
+        }
+        return Share(step.triples, owners, candidates, self.rank, after, self.negatives, weights)

@@ -49,7 +49,7 @@ def describe(model: LinkModel) -> dict[str, Any]:
 
 
 def _describe_scorer(scorer: Scorer) -> dict[str, Any]:
-    names = ("encoders", "normalize", "temperature", "learn_temperature", "weight", "relation_loss")
+    names = ("encoders", "normalize", "temperature", "learn_temperature", "weight")
     settings = {name: getattr(scorer, name) for name in names} | {
         "query": scorer.query and dict(scorer.query)
     }

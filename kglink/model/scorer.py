@@ -27,7 +27,7 @@ class Scorer(nn.Module):
     """A pair's score is the sum of its scorers' scores, each times its `weight`. Each has its own loss.
 
     A `weight` that is left out is fitted on validation data. With `query`, a transformer reads each query's
-    relation together with its entity. `relation_loss` weighs a further loss, for telling a triple's relation.
+    relation together with its entity.
 
     `encoders` names the encoders to use, by default all. With `normalize`, queries and candidates have length
     1. Scores are divided by `temperature`. What is left out depends on whether both types have id vectors:
@@ -44,20 +44,17 @@ class Scorer(nn.Module):
         temperature: float | None = None,
         learn_temperature: bool = False,
         weight: float | None = None,
-        relation_loss: float = 0.0,
         query: Mapping[str, Any] | None = None,
     ) -> None:
         super().__init__()
         if temperature is not None and temperature <= 0:
             raise InputError(f"temperature: must be above 0 (got {temperature})")
-        if relation_loss < 0:
-            raise InputError(f"relation_loss: must not be below 0 (got {relation_loss})")
         self.decoder: Any = decoder
         self.loss = loss or Softmax()
         self.encoders = None if encoders is None else list(encoders)
         self.normalize, self.weight = normalize, weight
         self.temperature: Any = temperature
-        self.learn_temperature, self.relation_loss = learn_temperature, relation_loss
+        self.learn_temperature = learn_temperature
         self.log_sharpness = nn.Parameter(torch.zeros(())) if learn_temperature else None
         self.query = None if query is None else Query.parse(query, "query")
 
@@ -110,15 +107,6 @@ class Scorer(nn.Module):
     def score_each(self, queries: Tensor, candidates: Tensor) -> Tensor:
         """queries [m, width], candidates [m, width] -> [m]."""
         return self.tempered(self.decoder.score_each(queries, candidates))
-
-    def score_relations(self, given: Tensor, answers: Tensor, side: Side) -> Tensor:
-        """given and answers [m, dim] -> [m, relations]: their score under each of the pair's relations."""
-        numbers = torch.arange(len(self.inverses), device=given.device)
-        if not self.normalize and (scores := self.decoder.score_relations(given, answers)) is not None:
-            return self.tempered(scores.index_select(1, self.directed(numbers, side)))
-        candidates = self.candidates(answers)
-        each = (self.queries(given, number.expand(len(given)), side) for number in numbers)
-        return torch.stack([self.score_each(queries, candidates) for queries in each], 1)
 
     def _scaled(self, vectors: Tensor) -> Tensor:
         # A floor on the length keeps the gradient of a zero vector, such as an empty text's, in bounds.

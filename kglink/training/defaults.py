@@ -1,6 +1,7 @@
 """The settings that a user left open, chosen from the graph's size and density and from the model."""
 
 import math
+from typing import Any
 
 from kglink.batching.negatives import Count
 from kglink.distributed import World
@@ -8,6 +9,7 @@ from kglink.errors import InputError, suggest
 from kglink.model.encoders.embedding import Embedding
 from kglink.model.encoders.ngrams import Ngrams
 from kglink.model.encoders.transformer import Transformer
+from kglink.model.losses import Softmax
 from kglink.model.model import LinkModel
 from kglink.model.precision import choose_precision
 from kglink.training.arguments import TrainingArguments
@@ -27,7 +29,7 @@ def with_defaults(args: TrainingArguments, model: LinkModel, world: World) -> Tr
     fine_tuning = any(_is_fine_tuned(model, type) for type in schema.entities)
 
     args.precision = choose_precision(world.device, args.precision)
-    args.negatives = args.negatives.model_copy(update={"uniform": _uniform(args, model)})
+    args.negatives = args.negatives.model_copy(update=_for_negatives(args, model))
     if args.workers is None:
         args.workers = 2 if world.device.type == "cuda" else 0  # On a CPU they would take training's cores.
     if args.batch_size is None:
@@ -51,10 +53,23 @@ def _for_tables(model: LinkModel, triples: int) -> tuple[float, float]:
     updates must move it. Large steps would drown what other encoders know of it already.
     """
     sparsity = min(2 * sum(model.schema.entities.values()) / triples, 1.0) if triples else 0.1
-    n3, rate = 0.1 * sparsity**0.75, max(0.3 * sparsity**0.5, 0.05)
-    if not all(isinstance(encoder, Embedding) for _, encoder in model.each_encoder()):
-        rate = 0.05
-    return round(n3, 3), round(rate, 2)
+    n3, rate = 0.1 * sparsity**1.25, max(0.3 * sparsity**0.5, 0.05)
+    return float(f"{n3:.2g}"), round(rate, 2) if _has_only_ids(model) else 0.05
+
+
+def _for_negatives(args: TrainingArguments, model: LinkModel) -> dict[str, Any]:
+    """Id vectors under a softmax rank best if they learn each query's distribution over all entities.
+
+    With its training answers masked, a query's whole gradient goes to its likeliest other candidates, and
+    those are the links that are missing.
+    """
+    whole = _has_only_ids(model) and all(isinstance(s.loss, Softmax) for _, s in model.each_scorer())
+    given = args.negatives.model_dump(include={"mask", "weighted"}, exclude_none=True)
+    return {"uniform": _uniform(args, model), "mask": not whole, "weighted": whole} | given
+
+
+def _has_only_ids(model: LinkModel) -> bool:
+    return all(isinstance(encoder, Embedding) for _, encoder in model.each_encoder())
 
 
 def _is_fine_tuned(model: LinkModel, type: str) -> bool:

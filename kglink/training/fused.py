@@ -18,7 +18,7 @@ def padded(rows: Tensor, multiple: int, dtype: torch.dtype | None = None, spare:
 
 
 class SoftmaxOfProducts(torch.autograd.Function):
-    """`Softmax` of `queries [m, width] @ candidates [n, width].T`, less the `known [2, k]` places, in bf16.
+    """`Softmax` of `queries [m, width] @ candidates [n, width].T + shifts [n]`, less `known [2, k]`, in bf16.
 
     The scores are written once and the probabilities once. Each query's own gradient scales its vector
     rather than its row of the matrix. A loss reads at most 87, past which a probability is 0 in bf16; its
@@ -26,10 +26,14 @@ class SoftmaxOfProducts(torch.autograd.Function):
     """
 
     @staticmethod
-    def forward(ctx: Any, positives: Tensor, queries: Tensor, candidates: Tensor, known: Tensor) -> Tensor:
+    def forward(
+        ctx: Any, positives: Tensor, queries: Tensor, candidates: Tensor, known: Tensor, shifts: Tensor | None
+    ) -> Tensor:
         m, n = len(queries), len(candidates)
         candidates = padded(candidates, ROUND_CANDIDATES, torch.bfloat16, spare=1)
         scores = padded(queries, ROUND_QUERIES, torch.bfloat16) @ candidates.T
+        if shifts is not None:
+            scores += padded(shifts, ROUND_CANDIDATES, torch.bfloat16, spare=1)
         scores[:m, n], scores[:, n + 1 :] = positives, -torch.inf  # Column n holds each query's own answer.
         scores.index_put_((known[0], known[1]), scores.new_full((), -torch.inf))
         probabilities = scores.softmax(1)
@@ -41,11 +45,11 @@ class SoftmaxOfProducts(torch.autograd.Function):
         return (others / own.clamp(min=torch.finfo().tiny)).log1p()
 
     @staticmethod
-    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, Tensor, Tensor, None]:
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, Tensor, Tensor, None, None]:
         (queries, candidates, probabilities, others), scale = ctx.saved_tensors, gradients[0][:, None]
         to_queries = (probabilities @ candidates)[: len(queries)].float().mul_(scale)
         to_candidates = probabilities.T @ padded(queries * scale, ROUND_QUERIES, torch.bfloat16)
-        return -others * gradients[0], to_queries, to_candidates[: ctx.n].float(), None
+        return -others * gradients[0], to_queries, to_candidates[: ctx.n].float(), None, None
 
 
 class Penalty(torch.autograd.Function):

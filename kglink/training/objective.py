@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from kglink.model.encoders.base import Encoded
@@ -33,14 +32,13 @@ class Objective:
         answers: Tensor,
         pool: Tensor,
         known: Tensor,
+        log_weights: Tensor | None = None,
     ) -> Tensor:
-        """given and answers [m, dim], relations [m], pool [n, dim], known [2, k] -> losses [m]."""
+        """given and answers [m, dim], relations [m], pool [n, dim], known [2, k], log_weights [n] -> [m]."""
+        shifts = log_weights if isinstance(scorer.loss, Softmax) else None
         queries = scorer.queries(given, relations, side)
         positives = scorer.score_each(queries, scorer.candidates(answers))
-        losses = self._against_pool(scorer, queries, positives, scorer.candidates(pool), known)
-        if scorer.relation_loss:
-            wrong = F.cross_entropy(scorer.score_relations(given, answers, side), relations, reduction="none")
-            losses = losses + scorer.relation_loss * wrong
+        losses = self._against_pool(scorer, queries, positives, scorer.candidates(pool), known, shifts)
         return losses + self._of_relations(scorer, scorer.directed(relations, side))
 
     def of_entities(self, scorer: Scorer, heads: Tensor, tails: Tensor) -> Tensor | float:
@@ -61,21 +59,30 @@ class Objective:
         )
 
     def _against_pool(
-        self, scorer: Scorer, queries: Tensor, positives: Tensor, candidates: Tensor, known: Tensor
+        self,
+        scorer: Scorer,
+        queries: Tensor,
+        positives: Tensor,
+        candidates: Tensor,
+        known: Tensor,
+        shifts: Tensor | None,
     ) -> Tensor:
         count, is_large = len(queries), len(queries) * candidates.numel() >= SMALLEST_16_BIT_PRODUCT
         # Cosines differ only in their last bits before the temperature spreads them, so they keep all 32.
         if self.precision == "fp32" or scorer.normalize or not (is_large and scorer.decoder.is_dot_product):
             negatives = scorer.score(queries, candidates)
+            negatives = negatives if shifts is None else negatives + shifts
             return scorer.loss(
                 positives, negatives.index_put(tuple(known), negatives.new_full((), -torch.inf))
             )
         if self.precision == "bf16" and type(scorer.loss) is Softmax:
             return SoftmaxOfProducts.apply(
-                positives - scorer.loss.margin, scorer.tempered(queries), candidates, known
+                positives - scorer.loss.margin, scorer.tempered(queries), candidates, known, shifts
             )
         with autocast(queries.device, self.precision):
             negatives = scorer.score(padded(queries, ROUND_QUERIES), padded(candidates, ROUND_CANDIDATES))
+        if shifts is not None:
+            negatives = negatives + padded(shifts, ROUND_CANDIDATES, negatives.dtype)
         with torch.no_grad():  # In place and unseen by autograd, as a loss has no gradient at -inf.
             negatives[:, len(candidates) :] = -torch.inf
             negatives.index_put_(tuple(known), negatives.new_full((), -torch.inf))

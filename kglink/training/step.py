@@ -169,9 +169,8 @@ class Gradients:
                 pool, known = pools[scorer.views[pair.answer_type(side)]], batch.known[pair.name, side]
                 if self.pieces > 1:
                     known = _of_rows(host.known[pair.name, side], rows).to(known.device, non_blocking=True)
-                yield (
-                    self.objective.of_queries(scorer, side, given, relations, answers, pool, known) + further
-                )
+                rivals = pool, known, batch.pools[pair.answer_type(side)].log_weights
+                yield self.objective.of_queries(scorer, side, given, relations, answers, *rivals) + further
 
         by_side = zip(*starmap(of_scorer, enumerate(self.model.scorers[pair.name])), strict=True)
         for side, losses in zip(pair.trained_sides, by_side, strict=True):

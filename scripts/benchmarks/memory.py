@@ -17,10 +17,10 @@ import psutil
 import pyarrow as pa
 import pyarrow.csv
 
-from benchmarks.running import environment, write_config
+from benchmarks.running import MASKED, environment, write_config
 
 ENTITIES, CHUNK = 100_000, 500_000
-TRAIN = {"max_steps": 200, "workers": 2, "order": "by_head"}
+TRAIN = {"max_steps": 200, "workers": 2, "order": "by_head", "negatives": MASKED}
 
 
 def measure_triples(folder: Path, wn18rr: Path) -> dict[str, Any]:

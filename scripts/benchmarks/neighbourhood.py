@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import kglink
-from benchmarks.running import train, wn18rr_config, write_config
+from benchmarks.running import MASKED, WN18RR_N3, train, wn18rr_config, write_config
 
 SECONDS = 40
 
@@ -22,6 +22,7 @@ class TimeLimit(kglink.Callback):
 def measure(folder: Path, wn18rr: Path) -> dict[str, Any]:
     graph, found = kglink.Graph.from_path(wn18rr), {}
     settings = {"epochs": 1000, "eval_epochs": 1000, "checkpoint_every": 100_000}
+    settings |= {"n3": WN18RR_N3, "negatives": MASKED}
     config = wn18rr_config(wn18rr) | {"train": settings, "callbacks": ["benchmarks.neighbourhood:TimeLimit"]}
     for order in ("random", "by_head", "neighbourhood"):
         sampler = kglink.Sampler(graph, 512, order=order, negatives=kglink.Negatives(uniform=0))

@@ -8,12 +8,12 @@ from typing import Any
 import torch
 
 import kglink
-from benchmarks.running import MINILM, serve, wn18rr_config, write_config
+from benchmarks.running import MASKED, MINILM, WN18RR_N3, serve, wn18rr_config, write_config
 from kglink.build import build_graph, build_trainer
 from kglink.config import load_config
 
 # A pool of 1,500 candidates, as the peers have.
-IDS = {"batch_size": 8192, "negatives": {"uniform": 1000, "in_batch": 500}}
+IDS = {"batch_size": 8192, "n3": WN18RR_N3, "negatives": MASKED | {"uniform": 1000, "in_batch": 500}}
 
 
 class Clock(kglink.Callback):

@@ -12,6 +12,8 @@ from typing import Any
 SCRIPTS = Path(__file__).resolve().parent.parent
 CORES = 2
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+# Fixed here, so that a figure does not move with the defaults.
+MASKED, WN18RR_N3 = {"mask": True, "weighted": False}, 0.096
 
 
 def environment() -> dict[str, str]:

@@ -19,7 +19,7 @@ import pyarrow.parquet
 import kglink
 from benchmarks.memory import private_kb
 from benchmarks.ours import Clock, Finish, Finished, trainer_for
-from benchmarks.running import CORES, call, serve
+from benchmarks.running import CORES, MASKED, call, serve
 
 TRIPLES, RELATIONS, DIM, CHUNK = 20_000_000, 800, 128, 1_000_000
 SIZES, STEPS, WARM_UP = (500_000, 5_000_000), 300, 50
@@ -60,7 +60,7 @@ def life(folder: str, whole: bool) -> dict[str, Any]:
         "entities": {"e": {"file": "entities.parquet"}},
         "pairs": {"links": {"head": "e", "tail": "e", **files}},
         "dim": DIM,
-        "train": {"max_steps": STEPS, "eval_sample": 100},
+        "train": {"max_steps": STEPS, "eval_sample": 100, "negatives": MASKED},
     }
     peaks, clock = Peaks(), Clock()
     trainer = trainer_for(folder, config, clock, *([] if whole else [Finish(STEPS)]))

@@ -118,6 +118,37 @@ def check_known(graph, batch, stored):
         assert sorted(known.T.tolist()) == expected
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_without_the_mask_only_a_rows_own_answer_is_no_negative(seed):
+    graph, negatives = (
+        random_graph(np.random.default_rng(seed)),
+        kglink.Negatives(uniform=4, in_batch=3, mask=False),
+    )
+    masked = 0
+    for batch in chain(*steps(graph, 3, batch_size=20, negatives=negatives)):
+        for (name, side), known in batch.known.items():
+            answers = global_triples(graph, batch, name)[:, 2 if side == "tail" else 0]
+            if len(answers):
+                pool = batch.pools[graph.schema.pairs[name].answer_type(side)]
+                assert known.T.tolist() == (answers[:, None] == pool.ids).nonzero().tolist()
+                masked += known.shape[1]
+    assert masked
+
+
+def test_each_entity_weighs_one_on_average_however_often_it_answers():
+    rows = np.array([(head, 0, head % 2) for head in range(2, 20)])
+    graph = kglink.Graph.from_tables(
+        {"e": pa.table({"id": range(20)})}, {"p": {"head": "e", "tail": "e", "train": table(rows)}}
+    )
+    negatives, total, count = kglink.Negatives(uniform=5, weighted=True), torch.zeros(20), 0
+    for seed in range(150):
+        for batch, _ in steps(graph, 2, batch_size=3, negatives=negatives, seed=seed):
+            total[batch.pools["e"].ids] += batch.pools["e"].log_weights.exp()
+            count += 1
+    assert (total / count).tolist() == pytest.approx([1] * 20, abs=0.2)
+    assert steps(graph, 1)[0][0].pools["e"].log_weights is None
+
+
 def summary(graph, batches):
     return [
         (all_triples(graph, [b]), {t: p.ids.tolist() for t, p in b.pools.items()}, b.next) for b in batches

@@ -202,7 +202,6 @@ def test_other_test_triples_change_no_weight(tmp_path_factory, transformer_folde
     settings = [
         f"entities.e.encoders.1={{kind: transformer, model: {transformer_folder}, name: ngrams}}",
         "pairs.kin.scorers.1.query={encoder: ngrams, neighbours: 2}",
-        "pairs.kin.scorers.0.relation_loss=0.1",
         "train.negatives={uniform: 8, hard: 1, own: true}",
         "train.epochs=2",
     ]

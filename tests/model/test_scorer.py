@@ -17,6 +17,10 @@ TEXTS = f"{{cites: {WORDS[0]}, like: {WORDS[1]}}}"
 QUERY = f"pairs.related.query={{encoder: text, neighbours: 2, relations: {TEXTS}}}"
 
 
+class OwnSoftmax(kglink.Softmax):
+    """A subclass does not take the fused path."""
+
+
 def scorer_of(decoder, **settings):
     torch.manual_seed(0)
     scorer = kglink.Scorer(decoder, **{"normalize": False} | settings)
@@ -118,25 +122,12 @@ def test_relation_texts_come_from_a_table(toy_config, tmp_path, table):
         ("pairs.related.query.relations={cites: x}", "no text for the relation 'like'"),
         ("pairs.related.query.relations=nowhere.tsv", r"nowhere\.tsv"),
         ("pairs.related.query.neighbors=1", "neighbours"),
-        ("pairs.related.relation_loss=-1", "relation_loss"),
+        ("pairs.related.decoder={kind: complex, scale: 0}", "scale"),
     ],
 )
 def test_bad_settings_are_named(toy_config, override, message):
     with pytest.raises(kglink.InputError, match=message):
         toy_trainer(toy_config, QUERY, override)
-
-
-@pytest.mark.parametrize("decoder", [kglink.ComplEx, kglink.DistMult, kglink.TransE])
-@pytest.mark.parametrize("normalize", [False, True])
-@pytest.mark.parametrize("side", ["tail", "head"])
-def test_the_relation_loss_is_the_cross_entropy_over_the_relations(decoder, normalize, side):
-    scorer = scorer_of(decoder(), normalize=normalize, temperature=0.5, relation_loss=0.25)
-    given, answers, relations = torch.randn(4, 8), torch.randn(4, 8), torch.tensor([0, 1, 2, 2])
-    each = [scorer.queries(given, torch.full((4,), relation), side) for relation in range(3)]
-    scores = torch.stack([scorer.score_each(queries, scorer.candidates(answers)) for queries in each], 1)
-    no_rivals = torch.zeros(0, 8), torch.zeros(2, 0, dtype=torch.int64)
-    losses = Objective("fp32", 0, 0).of_queries(scorer, side, given, relations, answers, *no_rivals)
-    torch.testing.assert_close(losses, 0.25 * F.cross_entropy(scores, relations, reduction="none"))
 
 
 @pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-4), ("bf16", 0.1)])
@@ -147,6 +138,22 @@ def test_a_margin_is_taken_off_the_answers_score(precision, tolerance):
     relations, known = torch.zeros(1024, dtype=torch.int64), torch.zeros(2, 0, dtype=torch.int64)
     losses = Objective(precision, 0, 0).of_queries(scorer, "tail", given, relations, answers, pool, known)
     torch.testing.assert_close(losses, -scores.log_softmax(1)[:, 0], atol=tolerance, rtol=0)
+
+
+@pytest.mark.parametrize("precision", ["fp32", "bf16"])
+@pytest.mark.parametrize("loss", [kglink.Softmax, OwnSoftmax, kglink.Margin])
+def test_a_softmax_counts_a_candidate_of_weight_three_as_three(precision, loss):
+    scorer, objective = scorer_of(kglink.Dot(), loss=loss()), Objective(precision, 0, 0)
+    given, answers, pool = torch.randn(1024, 8) / 2, torch.randn(1024, 8), torch.randn(2048, 8)
+    relations, known = torch.zeros(1024, dtype=torch.int64), torch.zeros(2, 0, dtype=torch.int64)
+    weights = torch.tensor([1, 3]).repeat(1024)
+    repeated = pool if loss is kglink.Margin else pool.repeat_interleave(weights, 0)
+    torch.testing.assert_close(
+        objective.of_queries(scorer, "tail", given, relations, answers, pool, known, weights.log()),
+        objective.of_queries(scorer, "tail", given, relations, answers, repeated, known),
+        atol=0.1 if precision == "bf16" else 1e-4,
+        rtol=0,
+    )
 
 
 def test_own_adds_each_querys_entity_to_the_pool(toy_graph):

@@ -30,6 +30,10 @@ CASES = {
     "plain": ["train.n3=0.05", "train.l2=0.01"],
     "pieces": ["train.n3=0.05", "train.l2=0.01", "train.accumulation=3"],
     "clipped": ["train.clip=0.05", "train.warmup=3", "train.decay=cosine", "train.negatives.in_batch=4"],
+    "weighted": [
+        "train.negatives={uniform: 5, in_batch: 4, mask: false, weighted: true}",
+        "train.accumulation=2",
+    ],
     "mined": ["train.negatives={uniform: 0, in_batch: false, hard: 2}", "train.mining={every: 5, skip: 1}"],
     "tokens": ["train.batch_tokens=200"],
     "rule": ["train.batch_tokens=200", "train.divide=tests.processes.cases:all_to_the_last"],
@@ -40,7 +44,7 @@ CASES = {
     "frozen": [f"{key}.frozen=true" for key in TEXT],
     "mixed": [
         "pairs.wrote.valid=[wrote-valid.csv, wrote-test.csv]",
-        "pairs.wrote.scorers=[{relation_loss: 0.5}, {decoder: transe, learn_temperature: true}]",
+        "pairs.wrote.scorers=[{decoder: complex}, {decoder: transe, learn_temperature: true}]",
         "pairs.related.query={encoder: text, neighbours: 2}",
         "train.negatives.own=true",
         "train.mix.paths=3",

@@ -13,19 +13,21 @@ def with_gradients(function, inputs, weights):
     return [result, *torch.autograd.grad(result, inputs, weights)]
 
 
+@pytest.mark.parametrize("shifted", [False, True])
 @pytest.mark.parametrize(("m", "n"), [(1, 1), (32, 31), (32, 32), (45, 100)])
-def test_the_softmax_of_products_is_the_cross_entropy(m, n):
+def test_the_softmax_of_products_is_the_cross_entropy(m, n, shifted):
     torch.manual_seed(m + n)
     inputs = [torch.randn(m), torch.randn(m, 16), torch.randn(n, 16) / 4]
     is_known = torch.rand(m, n) < 0.2
     is_known[m // 2] = True  # A query without any negative.
     known, weights = is_known.nonzero().T, torch.rand(m)
+    shifts = 2 * torch.rand(n) if shifted else None
 
     def plain(positives, queries, candidates):
-        scores = (queries @ candidates.T).masked_fill(is_known, -torch.inf)
+        scores = (queries @ candidates.T + (shifts if shifted else 0)).masked_fill(is_known, -torch.inf)
         return -torch.cat([positives[:, None], scores], 1).log_softmax(1)[:, 0]
 
-    fused = with_gradients(lambda *tensors: SoftmaxOfProducts.apply(*tensors, known), inputs, weights)
+    fused = with_gradients(lambda *tensors: SoftmaxOfProducts.apply(*tensors, known, shifts), inputs, weights)
     for found, wanted in zip(fused, with_gradients(plain, inputs, weights), strict=True):
         assert (found - wanted).norm() <= 0.01 * wanted.norm()  # bf16 has 8 bits.
 
@@ -33,7 +35,7 @@ def test_the_softmax_of_products_is_the_cross_entropy(m, n):
 def test_extreme_scores_keep_their_gradients():
     positives, known = torch.tensor([12.0, -500.0]), torch.empty(2, 0, dtype=torch.int64)
     losses, slopes, *_ = with_gradients(
-        lambda *tensors: SoftmaxOfProducts.apply(*tensors, known),
+        lambda *tensors: SoftmaxOfProducts.apply(*tensors, known, None),
         [positives, torch.zeros(2, 4), torch.zeros(3, 4)],
         torch.ones(2),
     )

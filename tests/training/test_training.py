@@ -125,6 +125,31 @@ def test_a_callback_sees_the_run_and_can_stop_it(clusters, tmp_path):
     assert calls == ["start", (2, False), (3, True), 3]
 
 
+@pytest.mark.parametrize(
+    ("encoders", "loss", "given", "expected"),
+    [
+        (None, kglink.Softmax, {}, (False, True)),
+        (None, kglink.Softmax, {"mask": True, "weighted": False}, (True, False)),
+        (None, kglink.Margin, {}, (True, False)),
+        (kglink.Ngrams, kglink.Softmax, {}, (True, False)),
+    ],
+)
+def test_only_ids_under_a_softmax_default_to_no_mask_and_weights(clusters, encoders, loss, given, expected):
+    model = kglink.LinkPredictor(
+        clusters.schema, encoders and {"item": encoders()}, {"p": kglink.Scorer(loss=loss())}
+    )
+    negatives = kglink.Trainer(model, clusters, kglink.TrainingArguments(negatives=given)).args.negatives
+    assert (negatives.mask, negatives.weighted) == expected
+
+
+def test_the_weights_of_the_candidates_reach_the_loss(clusters, tmp_path):
+    """At first all scores are about 0, so the loss is the log of the number that the candidates stand for."""
+    for weighted, candidates in ((True, 96), (False, 8)):
+        negatives = {"uniform": 8, "in_batch": False, "weighted": weighted}
+        train(clusters, output := tmp_path / str(weighted), max_steps=1, n3=0, negatives=negatives)
+        assert math.exp(history(output)[0]["loss"]) == pytest.approx(candidates, abs=1.5)
+
+
 def test_warm_up_and_decay(clusters, tmp_path):
     train(clusters, tmp_path, max_steps=5, warmup=2, decay="linear", log_every=1)
     assert [r["learning_rate_factor"] for r in history(tmp_path)] == pytest.approx([0.5, 0.8, 0.6, 0.4, 0.2])

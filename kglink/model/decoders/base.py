@@ -54,10 +54,6 @@ class Decoder(Component):
             return torch.cat([self.score(*block).diagonal() for block in blocks])
         return (queries * candidates).sum(-1)
 
-    def score_relations(self, given: Tensor, answers: Tensor) -> Tensor | None:
-        """given and answers [m, dim] -> [m, relations], where that can be done quicker than one by one."""
-        return None
-
     def factors(self, vectors: Tensor) -> Tensor:
         """vectors [m, dim] -> [m, parts, any]: what N3 and L2 penalise. A complex number has 2 parts."""
         return vectors[:, None]

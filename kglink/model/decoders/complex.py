@@ -3,6 +3,7 @@
 from typing import Any
 
 import torch
+from pydantic import PositiveFloat
 from torch import Tensor, nn
 
 from kglink.errors import InputError
@@ -10,12 +11,16 @@ from kglink.model.decoders.base import Decoder
 
 
 class ComplEx(Decoder):
-    """The real part of the sum of h r conj(t) over the dimensions."""
+    """The real part of the sum of h r conj(t) over the dimensions. Each r starts at random, at `scale`."""
 
     kind = "complex"
 
+    def __init__(self, scale: PositiveFloat = 1.0) -> None:
+        super().__init__()
+        self.scale = scale
+
     def build(self, relations: int, dim: int) -> None:
-        self.relations = nn.Parameter(torch.randn(relations, 2 * half_of(dim)))
+        self.relations = nn.Parameter(self.scale * torch.randn(relations, 2 * half_of(dim)))
 
     def start_as_identity(self) -> None:
         real, imaginary = self.relations.data.chunk(2, -1)
@@ -24,10 +29,6 @@ class ComplEx(Decoder):
 
     def queries(self, given: Tensor, relations: Tensor) -> Tensor:
         return multiply(given, self.relations.index_select(0, relations))
-
-    def score_relations(self, given: Tensor, answers: Tensor) -> Tensor:
-        real, imaginary = given.chunk(2, -1)
-        return multiply(answers, torch.cat([real, -imaginary], -1)) @ self.relations.T
 
     def factors(self, vectors: Tensor) -> Tensor:
         return vectors.unflatten(1, (2, -1))

@@ -20,8 +20,5 @@ class DistMult(Decoder):
     def queries(self, given: Tensor, relations: Tensor) -> Tensor:
         return given * self.relations.index_select(0, relations)
 
-    def score_relations(self, given: Tensor, answers: Tensor) -> Tensor:
-        return (given * answers) @ self.relations.T
-
     def relation_factors(self) -> Tensor:
         return self.factors(self.relations)

@@ -79,6 +79,8 @@ train:
     own: null
     hard: 2
     false_triples: 4
+    mask: true
+    weighted: false
   mining:
     every: 100
     skip: 0

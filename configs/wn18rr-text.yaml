@@ -20,13 +20,13 @@ pairs:
     test: test.tsv
     scorers:
       - {encoders: [embedding], decoder: complex}
-      - {encoders: [transformer], decoder: mlp, learn_temperature: true}
+      - {encoders: [transformer], decoder: mlp}
 
 dim: 384
 
 train:
-  epochs: 12
-  eval_epochs: 12
+  epochs: 8
+  eval_epochs: 8
   negatives: {weighted: true}
   n3: 0.1
   learning_rate: {tables: 0.5, relations: 0.5, networks: 0.003}

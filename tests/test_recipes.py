@@ -16,6 +16,8 @@ BENCHMARKS = {
     "wn18rr-bert": "wn18rr",
     "codex-s": "codex-s",
     "codex-m": "codex-m",
+    "ablation/frozen": "wn18rr",
+    "ablation/fine-tuned": "wn18rr",
 }
 OTHERS = {"codex-s-types": "codex-s", "wordnet-linking": "wordnet-linking", "wn18rr-new-entities": "wn18rr"}
 HELD_OUT = 20
@@ -51,7 +53,8 @@ def small(tmp_path_factory):
 
 
 def test_every_recipe_is_listed_here():
-    assert {path.stem for path in (ROOT / "configs").glob("*.yaml")} == {*BENCHMARKS, *OTHERS, "sweep"}
+    found = {path for path in (ROOT / "configs").rglob("*.yaml") if path.parent.name != "accelerate"}
+    assert found == set(map(path_of, [*BENCHMARKS, *OTHERS, "sweep"]))
 
 
 @pytest.mark.parametrize("recipe", BENCHMARKS)

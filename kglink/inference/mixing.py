@@ -14,6 +14,7 @@ from kglink.data.known import KnownAnswers
 from kglink.hashing import seed_of
 from kglink.inference.calibration import FEWEST_TRIPLES
 from kglink.inference.catalogue import Catalogue
+from kglink.inference.evidence import OF_CANDIDATES, OF_WALKS
 from kglink.inference.logistic import minimise
 from kglink.inference.mix import Mix
 from kglink.inference.rules import count_rules
@@ -27,7 +28,12 @@ SHARED_PENALTY, RELATION_PENALTY = 1.0, 3.0
 
 
 def fit_mixes(
-    catalogue: Catalogue, *, by_relation: bool = True, paths: int = 0, sample: int | None = None
+    catalogue: Catalogue,
+    *,
+    by_relation: bool = True,
+    paths: int = 0,
+    link_counts: bool = True,
+    sample: int | None = None,
 ) -> dict[str, Mix]:
     """For each pair that has validation triples, and a weight to fit. Collective."""
     graph, mixes = catalogue.graph, {}
@@ -37,7 +43,8 @@ def fit_mixes(
         if len(triples) >= FEWEST_TRIPLES and (paths or (len(free) > 1 and any(free))):
             rules = count_rules(graph, catalogue.world, pair, paths) if paths else None
             start, random = Mix.unfitted(pair, scorers, rules), np.random.default_rng(seed_of("mix"))
-            free += [True] * (start.weights.shape[1] - len(free))
+            if rules:
+                free += [True] * len(OF_WALKS) + [link_counts] * len(OF_CANDIDATES)
             rows = np.sort(random.permutation(len(triples))[: min(sample or MOST_TRIPLES, MOST_TRIPLES)])
             lists = [Lists(catalogue.mixed({name: start}), pair, side, rows) for side in pair.trained_sides]
             weights = start.weights

@@ -42,6 +42,7 @@ class Mixing(Settings):
 
     by_relation: bool = True
     paths: int = Field(default=0, ge=0, le=8)
+    link_counts: bool = True
 
 
 class TrainSettings(Settings):

@@ -99,11 +99,12 @@ class RunFolder:
                 entry.unlink(missing_ok=True)
         (self.path / "checkpoints").mkdir()
 
-    def finished_metrics(self, steps: int) -> dict[str, Any] | None:
-        """The content of `metrics.json`, if a run of so many steps has written it and its model."""
+    def finished_metrics(self, steps: int, mix: dict[str, Any]) -> dict[str, Any] | None:
+        """The content of `metrics.json`, if it and the model are of so many steps and of this `train.mix`."""
         with suppress(OSError, ValueError, KeyError, TypeError):
             metrics = read_json(self.metrics)
-            if metrics["train"]["steps"] == steps and self.model.is_dir():
+            facts = metrics["train"]  # Its mix lacks any key of a later kglink.
+            if facts["steps"] == steps and facts["mix"].items() <= mix.items() and self.model.is_dir():
                 return metrics
         return None
 

@@ -62,7 +62,7 @@ class Trainer:
             if self.args.overwrite:
                 run.clear()
             self._state = state = State(self.model, self.args, self.world)
-            if state.is_over and (finished := run.finished_metrics(self.step)):
+            if state.is_over and (finished := run.finished_metrics(self.step, dict(self.args.mix))):
                 note(f"{run.path} is finished. More train.epochs extend it; --overwrite replaces it.")
                 self.model.records = self.model.saved_records(run.path)
                 load_weights(self.model.train(), run.model)
@@ -122,4 +122,5 @@ class Trainer:
             "seconds": progress.seconds,
             "resumed_from": self._state.resumed_from,
             "best_step": progress.best_step,
+            "mix": dict(self.args.mix),
         }

@@ -155,6 +155,22 @@ def test_a_given_weight_stays_and_by_relation_can_be_switched_off(tmp_path):
     assert (weights == weights[0]).all() and weights[0, 1] == 0.3 and weights[0, 0] != 1
 
 
+def test_paths_can_go_without_the_link_counts(model, tmp_path):
+    weights = weights_of(trained(tmp_path, "train.mix.link_counts=false"))
+    assert not weights[:, -2:].any() and weights[:, 2:5].all()
+    assert weights_of(model)[:, -2:].all()
+
+
+def test_a_finished_run_fits_a_changed_mix_without_training_again(model, run, tmp_path):
+    trained(tmp_path, "train.mix.paths=0")
+    before = json.loads((tmp_path / "run" / "metrics.json").read_text())
+    trained(tmp_path)
+    after, direct = (json.loads((folder / "metrics.json").read_text()) for folder in (tmp_path / "run", run))
+    assert after["train"]["resumed_from"] == after["train"]["steps"] == before["train"]["steps"]
+    assert after["test"] == direct["test"] != before["test"]
+    assert kglink.LinkPredictor.from_pretrained(tmp_path / "run").records["mix"] == model.records["mix"]
+
+
 @pytest.mark.parametrize("in_doubt", [0.02, -1], ids=["screened", "exact"])
 def test_evaluation_prediction_and_scores_agree(model, run, monkeypatch, in_doubt):
     monkeypatch.setitem(sweep.BLOCK_SCORES, "cpu", 1000)

@@ -100,6 +100,7 @@ train:
   mix:
     by_relation: true
     paths: 3
+    link_counts: true
   monitor: mrr
   eval_every: null
   eval_epochs: 1

@@ -14,6 +14,7 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
+import torch.distributed.nn  # Imported after joining, it would hold the group in default arguments.
 from accelerate import Accelerator
 from accelerate.utils import broadcast, gather_object
 from torch import Tensor
@@ -194,7 +195,10 @@ class World:
 
 
 def leave() -> None:
-    """End the process group after a job that went well. NCCL can hang at exit if it is left open."""
+    """End the process group after a job that went well. NCCL can hang at exit if it is left open.
+
+    gloo's threads end only once nothing refers to the group, which under FSDP the mesh still does.
+    """
     if dist.is_initialized():
         dist.destroy_process_group()
 

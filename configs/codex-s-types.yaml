@@ -28,4 +28,7 @@ pairs:
     split: none                 # context: the metrics stay those of the published benchmark
     predict: tail
 
+train:
+  negatives: {mask: false}      # the pair that is ranked has ids only
+
 output: runs/codex-s-types

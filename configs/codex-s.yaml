@@ -17,7 +17,7 @@ pairs:
     false_triples: {valid: valid_negatives.tsv, test: test_negatives.tsv}
     decoder: {kind: complex, scale: 0.01}
 
-dim: 512
+dim: 2048
 
 train:
   epochs: 40

@@ -7,15 +7,15 @@ import torch
 
 from kglink.config import Config, ScorerConfig, Scoring, Spec
 from kglink.data.graph import Graph
-from kglink.data.relation_texts import relation_texts
-from kglink.hashing import seed_of
-from kglink.inference.metrics import Metric
-from kglink.inference.predictor import LinkPredictor
+from kglink.data.importing.pairs.relation_texts import relation_texts
+from kglink.evaluation.metrics import Metric
 from kglink.model.decoders.base import Decoder
 from kglink.model.encoders.base import Encoder
 from kglink.model.losses import Loss
 from kglink.model.scorer import Scorer
 from kglink.model.specs import from_config
+from kglink.prediction.predictor import LinkPredictor
+from kglink.support.hashing import seed_of
 from kglink.training.arguments import TrainingArguments
 from kglink.training.callbacks import Callback
 from kglink.training.trainer import Trainer

@@ -8,13 +8,13 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, ConfigDict, Field, PositiveFloat, model_validator
 
-from kglink.data.sources import EdgesSource, EntitySource, NodesSource, PairSource, sources_of
+from kglink.data.importing.sources import EdgesSource, EntitySource, NodesSource, PairSource, sources_of
 from kglink.errors import InputError
-from kglink.model.queries import Query
-from kglink.settings import Settings
+from kglink.model.encoders.text.queries import Query
+from kglink.support.settings import Settings
+from kglink.support.yaml_reader import MAX_DEPTH, parse_yaml, read_yaml
 from kglink.training.arguments import TrainSettings
-from kglink.training.wandb_settings import WandbSettings
-from kglink.yaml_reader import MAX_DEPTH, parse_yaml, read_yaml
+from kglink.training.reporting.wandb_settings import WandbSettings
 
 PATH_KEYS = ("data_dir", "output", "train.warm_start")
 

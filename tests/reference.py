@@ -5,7 +5,7 @@ import torch
 import torch.nn.functional as F
 
 import kglink
-from kglink.hashing import seed_of, uniform
+from kglink.support.hashing import seed_of, uniform
 
 
 class Reference:

@@ -50,7 +50,7 @@ def test_one_encoder_for_two_types_has_one_set_of_weights(toy_graph, transformer
 
 
 def test_a_tables_first_rows_do_not_depend_on_its_size():
-    tables = [kglink.model.table.Table(count, 4, 1.0) for count in (10, 5000)]
+    tables = [kglink.model.sharded_table.Table(count, 4, 1.0) for count in (10, 5000)]
     for table in tables:
         table.allocate(kglink.World(), seed=3)
     assert torch.equal(tables[0].rows.local, tables[1].rows.local[:10])

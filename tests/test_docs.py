@@ -13,7 +13,7 @@ import pytest
 import kglink
 from kglink.config import Config
 from kglink.example import write_example
-from kglink.yaml_reader import parse_yaml
+from kglink.support.yaml_reader import parse_yaml
 from tests.answering import invoke
 from tests.launch import ROOT, environment
 from tests.toy import toy_trainer

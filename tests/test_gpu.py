@@ -9,7 +9,7 @@ import pytest
 import torch
 
 import kglink
-from kglink.distributed import World
+from kglink.distributed.world import World
 from tests.faults import fault, history
 from tests.launch import launch
 from tests.pretend_gpu import DEVICE, PretendGpu, is_there

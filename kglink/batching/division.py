@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kglink.batching.triples import Triples
 from kglink.data.ragged import distinct
+from kglink.data.triples import Triples
 from kglink.errors import InputError
 
 

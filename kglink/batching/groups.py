@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from kglink.hashing import scramble, seed_of, uniform
+from kglink.support.hashing import scramble, seed_of, uniform
 
 Order = Literal["random", "by_head", "by_tail", "neighbourhood"]
 

@@ -6,11 +6,11 @@ from typing import Literal
 import numpy as np
 from pydantic import NonNegativeInt, StrictBool
 
-from kglink.batching.triples import Triples
 from kglink.data.graph import Graph
 from kglink.data.ragged import distinct, places_in_runs
+from kglink.data.triples import Triples
 from kglink.schema import ANSWER, GIVEN, Pair, Side
-from kglink.settings import Settings
+from kglink.support.settings import Settings
 
 Count = NonNegativeInt | Literal["all", "auto"]
 

@@ -13,10 +13,10 @@ from typing import Protocol
 import numpy as np
 
 from kglink.batching.groups import Order, anchors, node_order
-from kglink.batching.triples import Nodes, StoredTriples, Triples
 from kglink.data.graph import Graph
-from kglink.files import create_array
-from kglink.hashing import scramble, seed_of
+from kglink.data.triples import Nodes, StoredTriples, Triples
+from kglink.support.files import create_array
+from kglink.support.hashing import scramble, seed_of
 
 WINDOW = 65_536
 

@@ -14,11 +14,11 @@ from kglink.batching.division import Rule, Step, by_rule, equal_cost, in_runs, p
 from kglink.batching.groups import Order
 from kglink.batching.negatives import Mined, Negatives, draw_candidates
 from kglink.batching.orders import make_order
-from kglink.batching.triples import Nodes, Triples
 from kglink.data.graph import Graph
+from kglink.data.triples import Nodes, Triples
 from kglink.errors import InputError
-from kglink.hashing import seed_of
 from kglink.schema import Side
+from kglink.support.hashing import seed_of
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import typer
 
 from kglink.cli import embed, evaluate, example, inspect, predict, score, train
 from kglink.cli.failures import reported_once
-from kglink.console import is_main_process
+from kglink.support.console import is_main_process
 
 app = typer.Typer(
     help="Predict links in knowledge graphs. Any command also runs under `accelerate launch -m kglink`.",

@@ -8,8 +8,8 @@ import typer
 
 from kglink.cli import options
 from kglink.cli.loading import input_files, load
-from kglink.console import is_main_process, note
 from kglink.errors import InputError
+from kglink.support.console import is_main_process, note
 
 
 def embed(
@@ -33,25 +33,25 @@ def embed(
     if type and is_search:
         raise InputError("--type: cannot go with --relation, --pair, --side or --queries")
 
-    from kglink.cli.vector_files import files_of, write_vectors
-    from kglink.cli.writing import check_output
-    from kglink.inference import requests
-    from kglink.inference.vectors import Search, entity_blocks
+    from kglink.cli.output.vector_files import files_of, write_vectors
+    from kglink.cli.output.writing import check_output
+    from kglink.prediction.export import Search, entity_blocks
+    from kglink.prediction.requests import reading
 
     inputs = input_files(queries, entities)
     model = load(run, custom, entities)
     folder = output or Path(run if Path(run).is_dir() else "", "vectors")
     with model.catalogue() as catalogue:
         if is_search:
-            chosen = requests.choose_pair(model.schema, pair, relation)
-            search = Search(catalogue, chosen, requests.choose_side(chosen, side))
+            chosen = reading.choose_pair(model.schema, pair, relation)
+            search = Search(catalogue, chosen, reading.choose_side(chosen, side))
             if queries:
-                asked = requests.read_requests(
+                asked = reading.read_requests(
                     model.graph, queries, whole=False, pair=chosen.name, relation=relation
                 )
             else:
-                number = requests.choose_relation(chosen, relation)
-                asked = requests.every_query(model.schema, chosen, number, search.side)
+                number = reading.choose_relation(chosen, relation)
+                asked = reading.every_query(model.schema, chosen, number, search.side)
             streams = {"queries": search.queries(asked), "candidates": search.candidates()}
             note(f"Search the candidates by the metric {search.metric}.")
         else:

@@ -8,7 +8,7 @@ import typer
 
 from kglink.cli.loading import candidate_files, import_custom, input_files, load
 from kglink.cli.options import Candidates, Custom, Json, Run
-from kglink.cli.printing import print_json, print_metrics, print_table
+from kglink.cli.output.printing import print_json, print_metrics, print_table
 from kglink.errors import InputError
 
 
@@ -25,9 +25,9 @@ def evaluate(
     as_json: Json = False,
 ) -> None:
     """Print the filtered ranking metrics of one split, and how good the probabilities are."""
-    from kglink.cli.writing import check_output, write_rows
-    from kglink.inference.assessment import assess, rank_rows
-    from kglink.inference.calibration import Calibration
+    from kglink.cli.output.writing import check_output, write_rows
+    from kglink.evaluation.calibration.probabilities import Calibration
+    from kglink.prediction.assessment import assess, rank_rows
 
     check_output(ranks, input_files(candidates))
     model = load(run, custom)
@@ -51,7 +51,7 @@ def evaluate(
 
 def _metrics(custom: list[Any]) -> list[Any]:
     """Of the user's objects the metrics, with an instance in the place of each class."""
-    from kglink.inference.metrics import Metric
+    from kglink.evaluation.metrics import Metric
 
     metrics = [item for item in custom if isinstance(item, Metric)]
     for item in custom:

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from kglink.console import is_main_process, note
+from kglink.support.console import is_main_process, note
 
 
 def example(

@@ -11,9 +11,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from kglink.distributed.launcher import attempt_folder
+from kglink.distributed.signals import STOP_SIGNALS, handling_signals
 from kglink.errors import Interrupted, KglinkError
-from kglink.training.launcher import attempt_folder
-from kglink.training.signals import STOP_SIGNALS, handling_signals
 
 GRACE_SECONDS = 3
 # A DataLoader raises its worker's error again, with the worker's traceback before the message.
@@ -38,7 +38,7 @@ def reported_once() -> Iterator[None]:
         try:
             yield
         except SystemExit as end:
-            if not end.code and (distributed := sys.modules.get("kglink.distributed")):
+            if not end.code and (distributed := sys.modules.get("kglink.distributed.world")):
                 distributed.leave()
             raise
         except BrokenPipeError:  # Whoever read the results, such as `head`, has had enough.

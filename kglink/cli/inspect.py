@@ -1,29 +1,29 @@
 """`kglink inspect`."""
 
 from kglink.cli.options import Json, Overrides, Source
-from kglink.cli.printing import print_json, print_table
-from kglink.console import is_main_process
+from kglink.cli.output.printing import print_json, print_table
 from kglink.errors import InputError
+from kglink.support.console import is_main_process
 
 
 def inspect(source: Source, overrides: Overrides = None, as_json: Json = False) -> None:
     """Show counts, problems in the data and the memory that a run needs, without training."""
     from kglink.build import build_arguments, build_graph, build_model
     from kglink.config import load_config
-    from kglink.distributed import World
-    from kglink.training import memory
+    from kglink.distributed.world import World
     from kglink.training.defaults import with_defaults
-    from kglink.training.text_checks import text_warnings
+    from kglink.training.run import memory_estimate
+    from kglink.training.run.text_checks import text_warnings
 
     config = load_config(source, overrides or ())
     graph = build_graph(config, strict=False)
     report, model, world = graph.report(), build_model(config, graph), World.launched()
     model.fit(graph)
-    parts = memory.estimate(model, with_defaults(build_arguments(config), model, world), world.size)
+    parts = memory_estimate.estimate(model, with_defaults(build_arguments(config), model, world), world.size)
     report["warnings"] += text_warnings(model)
-    report["memory_mb"] = round((sum(parts.values()) + memory.BASE) / 2**20)
+    report["memory_mb"] = round((sum(parts.values()) + memory_estimate.BASE) / 2**20)
     try:
-        memory.check_fits(parts, world)
+        memory_estimate.check_fits(parts, world)
     except InputError as error:
         report["warnings"].append(str(error))
 
@@ -33,6 +33,6 @@ def inspect(source: Source, overrides: Overrides = None, as_json: Json = False) 
         print_table(["entity type", "entities"], report["entities"].items())
         pairs = [(n, p.head, p.tail, *report["pairs"][n].values()) for n, p in graph.schema.pairs.items()]
         print_table(["pair", "head", "tail", "relations", "train", "valid", "test"], pairs)
-        print(f"memory for each process: {memory.summary(parts)}")
+        print(f"memory for each process: {memory_estimate.summary(parts)}")
         for warning in report["warnings"]:
             print(f"warning: {warning}")

@@ -8,7 +8,7 @@ from kglink.cli.options import as_text
 from kglink.errors import InputError
 
 if TYPE_CHECKING:
-    from kglink.inference.predictor import LinkPredictor
+    from kglink.prediction.predictor import LinkPredictor
 
 
 def import_custom(paths: Sequence[str] | None) -> list[Any]:
@@ -19,7 +19,7 @@ def import_custom(paths: Sequence[str] | None) -> list[Any]:
 
 def load(run: str, custom: Sequence[str] | None, entities: Sequence[str] | None = None) -> "LinkPredictor":
     """The saved model, shared by the launched processes, with the new entities of `--entities`."""
-    from kglink.inference.predictor import LinkPredictor
+    from kglink.prediction.predictor import LinkPredictor
 
     model = LinkPredictor.from_pretrained(run, custom=import_custom(custom), distributed=True)
     for option in entities or ():
@@ -50,7 +50,7 @@ def typed_file(option: str) -> tuple[str | None, str]:
 
 def input_files(*options: str | Sequence[str] | None) -> list[Path]:
     """Every file that these options name. One that is missing is an error before the model is loaded."""
-    from kglink.data.tables.sources import find_files
+    from kglink.data.tables.source_files import find_files
 
     files = []
     for option in filter(None, options):

@@ -8,12 +8,12 @@ import typer
 from kglink.cli import options
 from kglink.cli.loading import candidate_files, input_files, load
 from kglink.cli.options import as_text
-from kglink.cli.printing import print_table
-from kglink.console import note
+from kglink.cli.output.printing import print_table
 from kglink.errors import InputError
+from kglink.support.console import note
 
 if TYPE_CHECKING:
-    from kglink.inference.calibration import Calibration
+    from kglink.evaluation.calibration.probabilities import Calibration
     from kglink.schema import Side
 
 
@@ -57,11 +57,11 @@ def predict(
 
     import pyarrow as pa
 
-    from kglink.cli.writing import check_output, write_rows
-    from kglink.inference import requests
-    from kglink.inference.answers import Wanted, answer
-    from kglink.inference.calibration import Calibration
-    from kglink.inference.rows import no_rows
+    from kglink.cli.output.writing import check_output, write_rows
+    from kglink.evaluation.calibration.probabilities import Calibration
+    from kglink.prediction.answers import Wanted, answer
+    from kglink.prediction.requests import reading
+    from kglink.prediction.rows import no_rows
 
     check_output(output, input_files(queries, candidates, entities))
     wanted = Wanted(top_k, include_known, candidate_files(candidates), min_probability)
@@ -69,13 +69,11 @@ def predict(
     nothing, calibration = no_rows(model.graph), Calibration.of(model.records)
     if queries is not None or all_heads or all_tails:
         if queries is not None:
-            asked = requests.read_requests(model.graph, queries, whole=False, pair=pair, relation=relation)
+            asked = reading.read_requests(model.graph, queries, whole=False, pair=pair, relation=relation)
         else:
-            chosen = requests.choose_pair(model.schema, pair, relation)
-            side = requests.choose_side(chosen, "tail" if all_heads else "head")
-            asked = requests.every_query(
-                model.schema, chosen, requests.choose_relation(chosen, relation), side
-            )
+            chosen = reading.choose_pair(model.schema, pair, relation)
+            side = reading.choose_side(chosen, "tail" if all_heads else "head")
+            asked = reading.every_query(model.schema, chosen, reading.choose_relation(chosen, relation), side)
             _report_threshold(calibration, chosen.name, side, min_probability)
         with model.catalogue() as catalogue:
             tables = answer(catalogue, calibration, asked, wanted, loops=queries is not None)
@@ -95,7 +93,7 @@ def predict(
 
 
 def _report_threshold(calibration: "Calibration", pair: str, side: "Side", threshold: float | None) -> None:
-    from kglink.inference.matching import on_validation
+    from kglink.evaluation.calibration.matching import on_validation
 
     if threshold is not None and (matcher := calibration.matcher(pair, side)):
         precision, recall = on_validation(matcher, threshold)

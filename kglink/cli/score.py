@@ -20,11 +20,11 @@ def score(
     as_json: options.Json = False,
 ) -> None:
     """Give each triple of a file its score, and the probability that it is true."""
-    from kglink.cli.writing import check_output, write_rows
-    from kglink.inference import scoring
-    from kglink.inference.calibration import Calibration
-    from kglink.inference.requests import read_requests
-    from kglink.inference.rows import no_rows
+    from kglink.cli.output.writing import check_output, write_rows
+    from kglink.evaluation.calibration.probabilities import Calibration
+    from kglink.prediction import scoring
+    from kglink.prediction.requests.reading import read_requests
+    from kglink.prediction.rows import no_rows
 
     check_output(output, input_files(file, entities))
     model = load(run, custom, entities)

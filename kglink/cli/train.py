@@ -5,8 +5,8 @@ from typing import Annotated
 import typer
 
 from kglink.cli.options import Overrides, Source
-from kglink.cli.printing import print_metrics
-from kglink.console import note, warn
+from kglink.cli.output.printing import print_metrics
+from kglink.support.console import note, warn
 
 CHECKED_TEXTS = 10_000
 NO_VALIDATION = (
@@ -25,9 +25,9 @@ def train(
     """Train, then evaluate the best model. The same command again resumes."""
     from kglink.build import build_graph, build_trainer
     from kglink.config import load_config
-    from kglink.distributed import World
-    from kglink.training import memory
-    from kglink.training.text_checks import text_warnings
+    from kglink.distributed.world import World
+    from kglink.training.run import memory_estimate
+    from kglink.training.run.text_checks import text_warnings
 
     config = load_config(source, overrides or ())
     # Before the processes join: an import can take longer than a collective may wait.
@@ -43,7 +43,8 @@ def train(
         if not any(pair["valid"] for pair in report["pairs"].values()):
             warn(NO_VALIDATION)
         note(f"{world.size} process(es) on {world.device.type} in {args.precision}")
-        note(f"memory for each: {memory.summary(memory.estimate(trainer.model, args, world.size))}")
+        parts = memory_estimate.estimate(trainer.model, args, world.size)
+        note(f"memory for each: {memory_estimate.summary(parts)}")
     metrics = trainer.train()
     for split in ("valid", "test"):
         if split in metrics:

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from kglink.data.findings import MAX_EXAMPLES, Findings
-from kglink.data.spool import CHUNK_ROWS
+from kglink.data.importing.findings import MAX_EXAMPLES, Findings
+from kglink.data.importing.spool import CHUNK_ROWS
 from kglink.schema import SPLITS, Pair
 
 if TYPE_CHECKING:

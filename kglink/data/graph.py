@@ -11,12 +11,16 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 
-from kglink.data import adapters
 from kglink.data.checks import check_triples
 from kglink.data.entities import Entities
-from kglink.data.importer import build_store
+from kglink.data.importing import adapters
+from kglink.data.importing.importer import build_store
+from kglink.data.importing.recipe import Recipe
+from kglink.data.importing.sources import sources_of
+from kglink.data.importing.types.added_rows import read_newcomers
+from kglink.data.importing.types.type_builder import concatenate
 from kglink.data.known import KnownAnswers, Packing
-from kglink.data.layout import (
+from kglink.data.store import (
     FORMAT_VERSION,
     MANIFEST,
     Manifest,
@@ -29,15 +33,11 @@ from kglink.data.layout import (
     write_array,
     write_table,
 )
-from kglink.data.newcomers import read_newcomers
-from kglink.data.recipe import Recipe
-from kglink.data.sources import sources_of
 from kglink.data.stream import End, Stream
-from kglink.data.type_builder import concatenate
 from kglink.errors import InputError, suggest
-from kglink.files import build_once, cache_root, writing
-from kglink.hashing import digest
 from kglink.schema import SPLITS, Side, Split
+from kglink.support.files import build_once, cache_root, writing
+from kglink.support.hashing import digest
 
 PathLike = str | os.PathLike[str]
 

@@ -9,17 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from kglink.console import warn
-from kglink.data.findings import Findings
-from kglink.data.layout import read_table
-from kglink.data.links import read_links
-from kglink.data.numbering import Numbering, Slot
-from kglink.data.sources import PairSource
-from kglink.data.tables.sources import find_files, is_files
-from kglink.data.vocabulary import Vocabulary
+from kglink.data.importing.findings import Findings
+from kglink.data.importing.pairs.links import read_links
+from kglink.data.importing.pairs.numbering import Numbering, Slot
+from kglink.data.importing.sources import PairSource
+from kglink.data.importing.types.vocabulary import Vocabulary
+from kglink.data.store import read_table
+from kglink.data.tables.source_files import find_files, is_files
 from kglink.errors import InputError
-from kglink.hashing import digest
 from kglink.schema import Pair
+from kglink.support.console import warn
+from kglink.support.hashing import digest
 
 FINGERPRINT_TRIPLES = 10_000
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from kglink.errors import InputError
 from kglink.example.library import read_library
 from kglink.example.tables import Row, make_tables
-from kglink.files import write_text, writing
+from kglink.support.files import write_text, writing
 
 __all__ = ["write_example"]
 

@@ -11,10 +11,10 @@ import torch
 from torch import Tensor, nn
 from torch.distributed.tensor import DTensor, distribute_tensor
 
-from kglink.distributed import World
+from kglink.distributed.world import World
 from kglink.errors import InputError
 from kglink.model.encoders.base import Encoder
-from kglink.model.encoders.transformer import Transformer
+from kglink.model.encoders.text.transformer import Transformer
 from kglink.model.precision import Precision
 
 DTYPES = {"fp32": None, "bf16": torch.bfloat16, "fp16": torch.float16}

@@ -15,18 +15,18 @@ import torch
 from torch import Tensor
 
 from kglink.data.graph import Graph
-from kglink.distributed import World
+from kglink.distributed.sharded import load_tensors, save_tensors
+from kglink.distributed.world import World
 from kglink.errors import InputError, KglinkError
-from kglink.files import read_json
 from kglink.model.decoders.base import Decoder
 from kglink.model.encoders.base import Encoder
 from kglink.model.fsdp import gathered, shard_like
+from kglink.model.link_model import LinkModel
 from kglink.model.losses import Loss
-from kglink.model.model import LinkModel
 from kglink.model.precision import is_fast
 from kglink.model.scorer import Scorer
-from kglink.model.sharded import load_tensors, save_tensors
 from kglink.model.specs import from_saved, spec_of
+from kglink.support.files import read_json
 
 FORMAT_VERSION = 1
 CONFIG = "config.json"

@@ -15,8 +15,8 @@ from kglink.model.decoders.dot import Dot
 from kglink.model.decoders.mlp import MLP
 from kglink.model.encoders.base import Encoder
 from kglink.model.encoders.embedding import Embedding
+from kglink.model.encoders.text.queries import Query
 from kglink.model.losses import Loss, Softmax
-from kglink.model.queries import Query
 from kglink.schema import Pair, Side
 
 # A type, and the names of those of its encoders whose vectors are summed.

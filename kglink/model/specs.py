@@ -22,11 +22,11 @@ from kglink.model.decoders.rotate import RotatE
 from kglink.model.decoders.transe import TransE
 from kglink.model.encoders.base import Encoder
 from kglink.model.encoders.embedding import Embedding
-from kglink.model.encoders.features import Features
-from kglink.model.encoders.ngrams import Ngrams
-from kglink.model.encoders.transformer import Transformer
+from kglink.model.encoders.features.features import Features
+from kglink.model.encoders.text.ngrams import Ngrams
+from kglink.model.encoders.text.transformer import Transformer
 from kglink.model.losses import Adversarial, Loss, Margin, Softmax
-from kglink.settings import Settings
+from kglink.support.settings import Settings
 
 BUILT_IN: dict[type, tuple[type[Component], ...]] = {
     Encoder: (Embedding, Features, Ngrams, Transformer),

@@ -16,8 +16,8 @@ from pydantic import (
 
 from kglink.batching.groups import Order
 from kglink.batching.negatives import Negatives
-from kglink.settings import Settings, explain
-from kglink.training.wandb_settings import WandbSettings
+from kglink.support.settings import Settings, explain
+from kglink.training.reporting.wandb_settings import WandbSettings
 
 
 class LearningRates(Settings):

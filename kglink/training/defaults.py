@@ -4,13 +4,13 @@ import math
 from typing import Any
 
 from kglink.batching.negatives import Count
-from kglink.distributed import World
+from kglink.distributed.world import World
 from kglink.errors import InputError, suggest
 from kglink.model.encoders.embedding import Embedding
-from kglink.model.encoders.ngrams import Ngrams
-from kglink.model.encoders.transformer import Transformer
+from kglink.model.encoders.text.ngrams import Ngrams
+from kglink.model.encoders.text.transformer import Transformer
+from kglink.model.link_model import LinkModel
 from kglink.model.losses import Softmax
-from kglink.model.model import LinkModel
 from kglink.model.precision import choose_precision
 from kglink.training.arguments import TrainingArguments
 

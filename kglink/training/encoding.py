@@ -7,13 +7,13 @@ import torch
 from torch import Tensor, nn
 
 from kglink.batching.division import fill
-from kglink.hashing import seed_of
+from kglink.distributed.routes import Route
 from kglink.model.encoders.base import Encoded, Encoder, TableEncoder
-from kglink.model.encoders.transformer import Transformer
-from kglink.model.model import LinkModel
+from kglink.model.encoders.running import fetch_rows, run_encoder
+from kglink.model.encoders.text.transformer import Transformer
+from kglink.model.link_model import LinkModel
 from kglink.model.precision import autocast
-from kglink.model.running import fetch_rows, run_encoder
-from kglink.routes import Route
+from kglink.support.hashing import seed_of
 
 
 class EncoderPass:

@@ -7,18 +7,18 @@ from typing import Any
 
 from torch.utils.data import DataLoader
 
+from kglink.batching.prefetch import prefetched
 from kglink.batching.sampler import Cursor
+from kglink.distributed.signals import ignore_signals, started_safely
 from kglink.errors import InputError, Interrupted
-from kglink.training.display import Display
-from kglink.training.meter import Meter
 from kglink.training.mining import Miner
 from kglink.training.objective import Objective
 from kglink.training.optimizer import rate_factor
-from kglink.training.prefetch import prefetched
+from kglink.training.reporting.display import Display
+from kglink.training.reporting.meter import Meter
 from kglink.training.routing import RoutedBatch
+from kglink.training.run.state import State
 from kglink.training.setup import make_sampler
-from kglink.training.signals import ignore_signals, started_safely
-from kglink.training.state import State
 from kglink.training.step import Gradients
 from kglink.training.validation import Validation
 

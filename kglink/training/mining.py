@@ -8,12 +8,12 @@ import numpy as np
 
 from kglink.batching.negatives import Mined, query_codes
 from kglink.data.graph import Graph
-from kglink.files import create_array
-from kglink.inference.catalogue import Catalogue
-from kglink.inference.sweep import QUERY_CHUNK, Sweep, exact_arithmetic
-from kglink.inference.topk import top_candidates
+from kglink.ranking.catalogue import Catalogue
+from kglink.ranking.exact_scores import QUERY_CHUNK, Sweep, exact_arithmetic
+from kglink.ranking.topk import top_candidates
 from kglink.schema import ANSWER, Pair, Side
-from kglink.training.state import State
+from kglink.support.files import create_array
+from kglink.training.run.state import State
 
 CHUNK = 1 << 18
 STREAM_SLACK = 8  # A stream's answers are struck from the lists afterwards, so these are longer.

@@ -7,11 +7,11 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
+from kglink.distributed.sharded import Sharded, load_tensors, save_tensors
 from kglink.errors import KglinkError
-from kglink.model.encoders.transformer import Transformer
+from kglink.model.encoders.text.transformer import Transformer
 from kglink.model.fsdp import attach_gradients, gathered, is_sharded, shard_like
-from kglink.model.model import LinkModel
-from kglink.model.sharded import Sharded, load_tensors, save_tensors
+from kglink.model.link_model import LinkModel
 from kglink.training.arguments import TrainingArguments
 
 SCALE_GROWTH_STEPS = 1000

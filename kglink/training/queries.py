@@ -3,8 +3,8 @@
 from collections.abc import Callable
 
 from kglink.batching.sampler import Share
-from kglink.model.model import LinkModel
-from kglink.model.queries import QueryReader
+from kglink.model.encoders.text.queries import QueryReader
+from kglink.model.link_model import LinkModel
 from kglink.schema import GIVEN
 from kglink.training.routing import Asking, RoutedBatch
 

@@ -14,7 +14,7 @@ from kglink.batching.batch import Batch, sent_by_worker
 from kglink.batching.collate import Collate, Inputs
 from kglink.batching.sampler import Share
 from kglink.data.graph import Graph
-from kglink.routes import Route
+from kglink.distributed.routes import Route
 from kglink.schema import Side
 
 # A pair, the number of one of its scorers, and the side that is asked for.

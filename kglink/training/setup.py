@@ -6,16 +6,16 @@ from typing import Any
 
 from kglink.batching.sampler import Sampler
 from kglink.data.graph import Graph
-from kglink.distributed import World
+from kglink.distributed.world import World
 from kglink.errors import InputError
-from kglink.inference.predictor import LinkPredictor
 from kglink.model.encoders.embedding import Embedding
 from kglink.model.saving import describe
 from kglink.model.specs import import_object
+from kglink.prediction.predictor import LinkPredictor
 from kglink.training.arguments import TrainingArguments, TrainSettings
 from kglink.training.defaults import with_defaults
-from kglink.training.memory import check_fits, estimate
-from kglink.training.warm_start import WarmStart, restore_fitted
+from kglink.training.run.memory_estimate import check_fits, estimate
+from kglink.training.run.warm_start import WarmStart, restore_fitted
 
 
 def fit_model(model: LinkPredictor, graph: Graph, args: TrainingArguments, world: World) -> TrainingArguments:

@@ -12,13 +12,13 @@ import torch
 from torch import Tensor
 
 from kglink.batching.batch import Batch
-from kglink.hashing import seed_of, uniform
 from kglink.model.encoders.base import Encoded
 from kglink.model.encoders.embedding import Embedding
-from kglink.model.encoders.transformer import Transformer
-from kglink.model.model import LinkModel
+from kglink.model.encoders.text.transformer import Transformer
+from kglink.model.link_model import LinkModel
 from kglink.model.scorer import Scorer, View
 from kglink.schema import Pair, Side
+from kglink.support.hashing import seed_of, uniform
 from kglink.training.encoding import EncoderPass, backpropagate, detached, gradients_of, seed_dropout
 from kglink.training.objective import Objective
 from kglink.training.queries import QueryCollate, query_readers

@@ -4,23 +4,23 @@ from collections.abc import Sequence
 from contextlib import closing
 from typing import Any
 
-from kglink.console import note
 from kglink.data.graph import Graph
-from kglink.distributed import World
+from kglink.distributed.signals import stopping_on_signals
+from kglink.distributed.world import World
 from kglink.errors import Interrupted
-from kglink.inference.metrics import Metric
-from kglink.inference.predictor import LinkPredictor
+from kglink.evaluation.metrics import Metric
 from kglink.model.saving import load_weights
+from kglink.prediction.predictor import LinkPredictor
+from kglink.support.console import note
 from kglink.training.arguments import TrainingArguments
 from kglink.training.callbacks import Callback
-from kglink.training.display import Display
 from kglink.training.loop import Loop
-from kglink.training.results import conclude
-from kglink.training.run_folder import RunFolder
+from kglink.training.reporting.display import Display
+from kglink.training.reporting.trackers import Tracker
+from kglink.training.run.folder import RunFolder
+from kglink.training.run.results import conclude
+from kglink.training.run.state import State
 from kglink.training.setup import fit_model, resolved_config
-from kglink.training.signals import stopping_on_signals
-from kglink.training.state import State
-from kglink.training.tracking import Tracker
 from kglink.training.validation import Validation
 
 

@@ -8,20 +8,20 @@ import numpy as np
 import torch
 
 from kglink.batching.collate import take
-from kglink.inference.catalogue import ModelCatalogue
-from kglink.inference.evaluation import evaluate
-from kglink.inference.metrics import Metric, look_up
-from kglink.inference.mixing import fit_mixes
-from kglink.inference.predictor import LinkPredictor
-from kglink.inference.sweep import QUERY_CHUNK
-from kglink.model.encoders.transformer import Transformer
-from kglink.model.passes import BLOCK_COST
+from kglink.distributed.sharded import Sharded
+from kglink.evaluation.calibration.score_weights import fit_mixes
+from kglink.evaluation.evaluator import evaluate
+from kglink.evaluation.metrics import Metric, look_up
+from kglink.model.encoders.catalogue_pass import BLOCK_COST
+from kglink.model.encoders.running import run_encoder
+from kglink.model.encoders.text.transformer import Transformer
 from kglink.model.precision import autocast
-from kglink.model.running import run_encoder
 from kglink.model.saving import save_weights
-from kglink.model.sharded import Sharded
+from kglink.prediction.predictor import LinkPredictor
+from kglink.ranking.catalogue import ModelCatalogue
+from kglink.ranking.exact_scores import QUERY_CHUNK
 from kglink.schema import Split
-from kglink.training.state import State
+from kglink.training.run.state import State
 
 REHEARSED_TOKENS = 100_000
 

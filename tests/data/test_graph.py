@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from kglink.data.graph import Graph
-from kglink.data.sources import EntitySource, PairSource
+from kglink.data.importing.sources import EntitySource, PairSource
 from kglink.errors import InputError
 from kglink.schema import SPLITS
 

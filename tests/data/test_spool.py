@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from kglink.data.spool import Spool
+from kglink.data.importing.spool import Spool
 
 
 @pytest.mark.parametrize("width", [1, 3])

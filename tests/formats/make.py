@@ -15,9 +15,9 @@ import yaml
 from transformers import BertModel
 
 from kglink import LinkPredictor
-from kglink.files import read_json, write_json
 from kglink.model import saving
-from kglink.training import checkpoints
+from kglink.support.files import read_json, write_json
+from kglink.training.run import checkpoints
 from tests.faults import history
 from tests.toy import tiny_transformer, toy_trainer, write_toy
 

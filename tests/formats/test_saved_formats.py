@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from kglink.files import read_json
+from kglink.support.files import read_json
 from tests.formats.make import continued_losses, current_sample, predictions
 
 each_sample = pytest.mark.parametrize(

@@ -14,7 +14,7 @@ import torch
 from torch.utils.data import DataLoader
 
 import kglink
-from kglink.model.sharded import Sharded
+from kglink.distributed.sharded import Sharded
 from kglink.training.mining import Miner
 from kglink.training.optimizer import Optimizer
 from kglink.training.step import Gradients

@@ -20,7 +20,7 @@ def report():
     Path(f"{os.environ['RANK']}.json").write_text(json.dumps([at_work, threads()]))
 
 atexit.register(report)
-from kglink.distributed import World
+from kglink.distributed.world import World
 
 World.launched().barrier()
 at_work = threads()

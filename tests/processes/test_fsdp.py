@@ -10,9 +10,9 @@ import pytest
 import torch
 
 import kglink
+from kglink.distributed.sharded import load_tensors
 from kglink.model.fsdp import _layers, shard_backbone
-from kglink.model.sharded import load_tensors
-from kglink.training.memory import estimate
+from kglink.training.run.memory_estimate import estimate
 from tests.launch import ROOT, launch
 from tests.processes.fsdp_cases import CASES, LONGER, answers, run_cases, train
 from tests.toy import toy_trainer

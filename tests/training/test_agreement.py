@@ -6,7 +6,7 @@ import os
 import torch
 
 import kglink
-from kglink.distributed import World
+from kglink.distributed.world import World
 from tests.faults import Network
 from tests.jobs import Job
 

@@ -6,8 +6,8 @@ import pytest
 import torch
 
 from kglink import InputError, KglinkError, LinkPredictor, World
-from kglink.training.checkpoints import Checkpoints
-from kglink.training.progress import Progress
+from kglink.training.run.checkpoints import Checkpoints
+from kglink.training.run.progress import Progress
 from tests.faults import Network, assert_same_run, checkpoints, snapshot
 
 

@@ -5,11 +5,12 @@ import shutil
 import pytest
 from accelerate.tracking import WandBTracker
 
-from kglink import InputError, KglinkError, LinkPredictor, Transformer, files
+from kglink import InputError, KglinkError, LinkPredictor, Transformer
 from kglink.cli.failures import reported_once
-from kglink.training import results
-from kglink.training.checkpoints import Checkpoints
-from kglink.training.run_folder import RunFolder
+from kglink.support import files
+from kglink.training.run import results
+from kglink.training.run.checkpoints import Checkpoints
+from kglink.training.run.folder import RunFolder
 from tests.faults import Network, assert_same_run, full_disk, snapshot
 from tests.toy import toy_trainer
 

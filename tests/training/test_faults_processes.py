@@ -8,7 +8,7 @@ import sys
 import pytest
 from torch.utils.data import DataLoader
 
-from kglink.training.signals import ignore_signals, started_safely
+from kglink.distributed.signals import ignore_signals, started_safely
 from tests.faults import assert_same_run, checkpoints, fault, faults, history
 from tests.jobs import TIMEOUT, Job
 from tests.launch import environment, launch
@@ -106,7 +106,7 @@ def test_python_can_exit_while_workers_are_alive():
     """It terminates them and waits. They are alive if an uncaught error's traceback holds their loader."""
     program = """
 from torch.utils.data import DataLoader
-from kglink.training.signals import ignore_signals
+from kglink.distributed.signals import ignore_signals
 batches = iter(DataLoader(range(99), num_workers=1, worker_init_fn=ignore_signals))
 print(int(next(batches)))
 """

@@ -1,9 +1,9 @@
 import pytest
 
 from kglink import InputError, World
-from kglink.model.model import LinkModel
-from kglink.training import memory
+from kglink.model.link_model import LinkModel
 from kglink.training.optimizer import Optimizer
+from kglink.training.run import memory_estimate as memory
 from tests.toy import toy_trainer
 
 

@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from kglink.training import charts, panels
-from kglink.training.report import write_report
+from kglink.training.reporting import charts, panels
+from kglink.training.reporting.report import write_report
 from tests.training.dashboard_data import RANKS, record, results
 
 

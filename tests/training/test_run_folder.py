@@ -6,7 +6,7 @@ import signal
 import pytest
 
 from kglink import InputError, World
-from kglink.training.run_folder import RunFolder
+from kglink.training.run.folder import RunFolder
 from tests.faults import assert_same_run, fault, faults, history, snapshot
 from tests.jobs import Job, wait_until
 

@@ -14,8 +14,8 @@ from accelerate import Accelerator
 from accelerate.tracking import WandBTracker
 
 from kglink.errors import InputError
-from kglink.training.tracking import Tracker
-from kglink.training.wandb_settings import WandbSettings
+from kglink.training.reporting.trackers import Tracker
+from kglink.training.reporting.wandb_settings import WandbSettings
 from tests.training.dashboard_data import record, results
 
 

@@ -9,8 +9,8 @@ import pytest
 import torch
 
 import kglink
-from kglink.model.sharded import load_tensors
-from kglink.routes import Route
+from kglink.distributed.routes import Route
+from kglink.distributed.sharded import load_tensors
 from kglink.training.encoding import EncoderPass
 from kglink.training.optimizer import FLOOR, Optimizer
 from tests.toy import WORDS, tiny_transformer, toy_trainer, write_toy

@@ -3,8 +3,8 @@
 from kglink.data.tables.format import TableFormat
 from kglink.data.tables.ids import as_ids
 from kglink.data.tables.opening import open_table
-from kglink.data.tables.sources import fingerprint
+from kglink.data.tables.source_files import fingerprint
 from kglink.data.tables.table import Rows, Table
-from kglink.data.tables.triples import triple_columns
+from kglink.data.tables.triple_columns import triple_columns
 
 __all__ = ["Rows", "Table", "TableFormat", "as_ids", "fingerprint", "open_table", "triple_columns"]

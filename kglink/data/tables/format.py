@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import NonNegativeInt, field_validator
 
-from kglink.settings import Settings
+from kglink.support.settings import Settings
 
 FileType = Literal["delimited", "jsonl", "parquet", "xlsx", "ntriples"]
 Kind = Literal["triples", "entities"]

@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from kglink.data.tables.compression import open_file, suffix
-from kglink.data.tables.delimited import open_delimited
-from kglink.data.tables.excel import open_excel
 from kglink.data.tables.format import FileType, Kind, Request, TableFormat
-from kglink.data.tables.jsonl import open_jsonl
-from kglink.data.tables.memory import open_memory
-from kglink.data.tables.parquet import open_parquet
-from kglink.data.tables.sources import find_files, is_files
+from kglink.data.tables.readers.delimited import open_delimited
+from kglink.data.tables.readers.excel import open_excel
+from kglink.data.tables.readers.in_memory import open_memory
+from kglink.data.tables.readers.jsonl import open_jsonl
+from kglink.data.tables.readers.parquet import open_parquet
+from kglink.data.tables.source_files import find_files, is_files
 from kglink.data.tables.table import Part, Table
 from kglink.errors import InputError
 
@@ -61,7 +61,7 @@ def _open_file(path: Path, request: Request) -> Part:
         case "jsonl":
             return open_jsonl(path, request)
         case "ntriples":
-            from kglink.data.tables.ntriples import open_ntriples  # rdflib is slow to import
+            from kglink.data.tables.readers.ntriples import open_ntriples  # rdflib is slow to import
 
             return open_ntriples(path, request)
         case _:

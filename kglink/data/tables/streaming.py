@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 
 from kglink.data.tables.compression import compression, open_file, reading
-from kglink.files import writing
+from kglink.support.files import writing
 
 
 def stream(builder: type, path: Path, rows: int, **options: Any) -> Iterator[pa.Table]:

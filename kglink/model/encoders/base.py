@@ -11,10 +11,10 @@ from torch import Tensor
 
 from kglink.data.entities import Entities
 from kglink.data.ragged import Ragged
-from kglink.distributed import World
+from kglink.distributed.world import World
 from kglink.errors import InputError
 from kglink.model.component import Component
-from kglink.model.table import Table
+from kglink.model.sharded_table import Table
 
 
 class Encoded(NamedTuple):

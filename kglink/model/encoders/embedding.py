@@ -8,7 +8,7 @@ from torch import Tensor
 
 from kglink.data.entities import Entities
 from kglink.model.encoders.base import TableEncoder
-from kglink.model.table import Table
+from kglink.model.sharded_table import Table
 
 
 class Embedding(TableEncoder):

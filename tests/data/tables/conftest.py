@@ -33,4 +33,4 @@ def read():
 @pytest.fixture
 def small_batches(monkeypatch):
     """A few lines to a batch, so that a small file has rows on every kind of boundary."""
-    monkeypatch.setattr("kglink.data.tables.text.CHUNK", 64)
+    monkeypatch.setattr("kglink.data.tables.readers.text.CHUNK", 64)

@@ -76,7 +76,7 @@ def read_triples(source):
 @pytest.mark.parametrize("seed", range(150))
 def test_delimited(tmp_path, seed, monkeypatch):
     rng = random.Random(seed)
-    monkeypatch.setattr("kglink.data.tables.text.CHUNK", rng.choice([600, 1 << 20]))
+    monkeypatch.setattr("kglink.data.tables.readers.text.CHUNK", rng.choice([600, 1 << 20]))
     triples = random_triples(rng, PLAIN_IDS + ODD_IDS * rng.randint(0, 1))
     has_header = rng.random() < 0.6
     text, lines = delimited_text(rng, with_header(rng, triples) if has_header else triples, has_header)

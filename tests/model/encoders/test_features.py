@@ -5,11 +5,11 @@ import pyarrow as pa
 import pytest
 import torch
 
-from kglink.data import feature_columns
 from kglink.data.entities import Entities
 from kglink.data.ragged import Ragged
 from kglink.errors import InputError
-from kglink.model.encoders.features import Features
+from kglink.model.encoders.features import columns as feature_columns
+from kglink.model.encoders.features.features import Features
 
 
 def table(**columns):

@@ -5,9 +5,9 @@ import torch
 
 import kglink
 from kglink.batching.collate import take
-from kglink.model.encoders.layouts import layouts
-from kglink.model.inputs import prepare_inputs
-from kglink.model.running import fetch_rows
+from kglink.model.encoders.inputs import prepare_inputs
+from kglink.model.encoders.running import fetch_rows
+from kglink.model.encoders.text.layouts import layouts
 from tests.toy import WORDS
 
 TEXTS = [" ".join(WORDS[n : n + length]) for n, length in enumerate([3, 0, 12, 1, 12, 7, 20, 2])]
@@ -130,7 +130,7 @@ def test_ngrams_know_a_word_by_its_parts():
 
 
 def test_text_is_tokenised_once_and_again_when_a_setting_changes(toy_graph, transformer_folder, monkeypatch):
-    monkeypatch.setattr("kglink.model.inputs.SLICE_ROWS", 7)
+    monkeypatch.setattr("kglink.model.encoders.inputs.SLICE_ROWS", 7)
     papers, calls, prepare = toy_graph.entities["paper"], [], kglink.Transformer.prepare
     monkeypatch.setattr(
         kglink.Transformer, "prepare", lambda self, part: calls.append(len(part)) or prepare(self, part)

@@ -1,0 +1,58 @@
+"""Results for standard output, from the main process only."""
+
+import json
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from kglink.support.console import is_main_process
+
+GROUPS = ("side", "pair", "seen", "relation")
+
+
+def print_json(value: Any) -> None:
+    if is_main_process():
+        print(json.dumps(value))
+
+
+def print_table(columns: Sequence[str], rows: Iterable[Sequence[Any]], title: str | None = None) -> None:
+    """Numbers are aligned to the right. Text is never read as markup."""
+    rows, table = list(rows), Table(title=title, title_justify="left", box=box.SIMPLE_HEAD)
+    for number, column in enumerate(columns):
+        is_number = any(isinstance(row[number], int | float) for row in rows)
+        table.add_column(column, justify="right" if is_number else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*map(_cell, row))
+    width = None if sys.stdout.isatty() else 1000
+    Console(markup=False, highlight=False, emoji=False, width=width, quiet=not is_main_process()).print(table)
+
+
+def print_metrics(split: str, metrics: Mapping[str, Any], groups: Sequence[str] = GROUPS) -> None:
+    names = [name for name, value in metrics.items() if isinstance(value, float)] + ["queries"]
+    parts = [("all", metrics), ("popularity baseline", metrics["popularity"])]
+    for group in groups:
+        if len(found := metrics[f"by_{group}"]) > 1:
+            parts += [
+                (f"{name} entities" if group == "seen" else f"{group} {name}", m) for name, m in found.items()
+            ]
+    title = split
+    if "sampled_from" in metrics:
+        title += f": a sample of its {metrics['sampled_from']:,} queries"
+    if metrics.get("outside_candidates"):
+        title += f", without {metrics['outside_candidates']:,} queries whose answer is not a candidate"
+    print_table(["", *names], ([label, *map(part.get, names)] for label, part in parts), title)
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:,.1f}" if abs(value) >= 100 else f"{value:.4f}"
+    if isinstance(value, int) and not isinstance(value, bool):
+        return f"{value:,}"
+    text = "" if value is None else str(value)
+    encoding = sys.stdout.encoding or "utf-8"
+    text = "".join(character if character.isprintable() else repr(character)[1:-1] for character in text)
+    return text.encode(encoding, "backslashreplace").decode(encoding)

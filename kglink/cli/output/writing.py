@@ -1,0 +1,98 @@
+"""Streams of results, to standard output or to a file. Every process runs the stream; the main one writes."""
+
+import csv
+import io
+import json
+import os
+import sys
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import chain
+from pathlib import Path
+from typing import IO, Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from kglink.errors import InputError
+from kglink.support.console import is_main_process
+from kglink.support.files import sync, writing
+
+SUFFIXES = (".csv", ".tsv", ".jsonl", ".parquet")
+
+
+def check_output(path: Path | None, inputs: Sequence[Path], suffixes: Sequence[str] = SUFFIXES) -> None:
+    """Refuse a bad output before the work, not after it."""
+    if path is None:
+        return
+    if path.suffix.lower() not in suffixes or path.is_dir():
+        raise InputError(f"{path}: the output must be a file that ends in one of {', '.join(suffixes)}")
+    if path.exists() and any(map(path.samefile, inputs)):
+        raise InputError(f"{path}: is an input of this command, so it cannot be the output")
+
+
+def write_rows(tables: Iterable[pa.Table], path: Path | None, as_json: bool = False) -> None:
+    """Write to `path` in the format of its suffix, or else print JSON Lines or TSV."""
+    if not is_main_process():
+        drain(tables)
+    elif path is None:
+        _write(tables, sys.stdout.buffer, ".jsonl" if as_json else ".tsv")
+        sys.stdout.flush()
+    else:
+        with replacing(path) as file:
+            _write(tables, file, path.suffix.lower())
+
+
+def drain(stream: Iterable[Any]) -> None:
+    """Take part in the collectives that make a stream."""
+    deque(stream, maxlen=0)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[IO[bytes]]:
+    """A file that takes the place of `path` once it is whole."""
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with partial.open("wb") as file:
+                yield file
+            sync(partial)
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+
+
+def _write(tables: Iterable[pa.Table], file: IO[bytes], suffix: str) -> None:
+    tables = iter(tables)
+    first = next(tables)
+    tables = chain([first], tables)
+    if suffix == ".parquet":
+        with pq.ParquetWriter(file, first.schema) as writer:
+            for table in tables:
+                writer.write_table(table)
+    elif suffix == ".jsonl":
+        for table in tables:
+            file.write("".join(f"{json.dumps(row)}\n" for row in table.to_pylist()).encode())
+    else:
+        delimiter = "," if suffix == ".csv" else "\t"
+        file.write(_delimited([first.column_names], delimiter))
+        for table in tables:
+            columns = [_defused(column).to_pylist() for column in table.columns]
+            file.write(_delimited(zip(*columns, strict=True), delimiter))
+
+
+def _delimited(rows: Iterable[Sequence[Any]], delimiter: str) -> bytes:
+    text = io.StringIO()
+    csv.writer(text, delimiter=delimiter, lineterminator="\n").writerows(rows)
+    return text.getvalue().encode()
+
+
+def _defused(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """A spreadsheet runs text that begins like a formula, unless an apostrophe leads it."""
+    if not pa.types.is_string(column.type):
+        return column
+    column = pc.replace_substring_regex(column, r"\r\n?", "\n")  # A lone return would not be quoted.
+    return pc.replace_substring_regex(column, r"^(\s*[=+\-@])", r"'\1")

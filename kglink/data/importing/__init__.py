@@ -1,0 +1,1 @@
+"""From a user's tables to a store."""

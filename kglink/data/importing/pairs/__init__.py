@@ -1,0 +1,1 @@
+"""Importing the triples of each pair."""

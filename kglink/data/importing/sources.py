@@ -1,0 +1,247 @@
+"""Where a graph comes from: the settings under `entities`, `pairs`, `nodes` and `edges`."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, field_validator, model_validator
+
+from kglink.data.tables import TableFormat
+from kglink.errors import InputError
+from kglink.schema import SPLITS, Split
+from kglink.support.settings import Settings
+
+# A path, a glob, a list of paths, a DataFrame, a pyarrow Table, a Dataset or an IterableDataset.
+TableSource = Any
+
+
+def _strings(value: Any) -> Any:
+    """One value or several as a list, with YAML's booleans spelled as a table spells them."""
+    values = value if isinstance(value, list | tuple) else [value]
+    return [str(item).lower() if isinstance(item, bool) else item for item in values]
+
+
+Strings = Annotated[list[str], BeforeValidator(_strings), Field(min_length=1)]
+Where = dict[str, Strings]
+
+
+class EntitySource(Settings):
+    """The table of one entity type. Without a `file`, the type's ids are those in the triples."""
+
+    file: TableSource = None
+    id: str | None = None
+    name: str | None = None
+    where: Where = Field(default_factory=dict)
+    duplicates: Literal["error", "first"] = "error"
+    missing: Literal["error", "add", "skip"] = "error"
+    format: TableFormat | None = None
+
+    @property
+    def table_keys(self) -> list[str]:
+        """The stated keys that mean nothing without a table."""
+        return sorted(self.model_dump(exclude_defaults=True, exclude={"file", "missing"}))
+
+
+class NodesSource(EntitySource):
+    """One table of the entities of all types. Each value in the column `type` is a type."""
+
+    file: TableSource
+    type: str = "type"
+
+
+class Columns(Settings):
+    """The columns that hold a triple. With several for a side, each gives a link of its own."""
+
+    head: Strings
+    tail: Strings
+    relation: str | None = None
+
+
+class EdgeColumns(Columns):
+    """An edges file may state the types of its ends, for ids that are unique only within a type."""
+
+    head_type: str | None = None
+    tail_type: str | None = None
+
+
+class Join(Settings):
+    """Link the entities whose cells in these columns of their tables are equal."""
+
+    head: str
+    tail: str
+
+
+class Separators(Settings):
+    head: str | None = Field(default=None, min_length=1)
+    tail: str | None = Field(default=None, min_length=1)
+
+
+class SplitSettings(Settings):
+    """How much to hold out: a share below 1, or a number. With `by`, of entities instead of triples."""
+
+    valid: float | None = Field(default=None, ge=0)
+    test: float | None = Field(default=None, ge=0)
+    seed: int = 0
+    by: Literal["head", "tail"] | None = None
+
+    @model_validator(mode="after")
+    def _check_sizes(self) -> Self:
+        sizes = [self.valid or 0, self.test or 0]
+        if any(size > 1 and size != int(size) for size in sizes):
+            raise ValueError("valid and test are each a share below 1, or a whole number")
+        if sum(size for size in sizes if size < 1) >= 1:
+            raise ValueError("valid and test leave nothing to train on")
+        return self
+
+
+class FalseTriples(Settings):
+    """Triples known to be false, read like the pair's own. `where` replaces the pair's `where`."""
+
+    train: TableSource = None
+    valid: TableSource = None
+    test: TableSource = None
+    where: Where | None = None
+
+
+class TripleSource(Settings):
+    """What a pair and an edges file have in common."""
+
+    file: TableSource = None
+    train: TableSource = None
+    valid: TableSource = None
+    test: TableSource = None
+    columns: Columns | None = None
+    where: Where = Field(default_factory=dict)
+    separator: str | Separators | None = None
+    extras: dict[str, str] = Field(default_factory=dict)
+    false_triples: FalseTriples = Field(default_factory=FalseTriples)
+    format: TableFormat | None = None
+    split: SplitSettings | Literal["none"] | None = None
+    symmetric: bool | list[str] = False
+    predict: Literal["head", "tail", "both"] = "both"
+    weight: float = Field(default=1.0, ge=0)
+
+    @field_validator("extras", mode="before")
+    @classmethod
+    def _name_extras(cls, value: Any) -> Any:
+        return value if isinstance(value, Mapping) else {str(name): name for name in _strings(value)}
+
+    @field_validator("separator", mode="before")
+    @classmethod
+    def _check_separator(cls, value: Any) -> Any:
+        if value == "":
+            raise ValueError('is empty. YAML reads a bare | as empty text, so write "|" in quotes')
+        return value
+
+    @field_validator("split", mode="before")
+    @classmethod
+    def _check_split_form(cls, value: Any) -> Any:
+        if not isinstance(value, Mapping | SplitSettings | None) and value != "none":
+            raise ValueError(
+                f"expected sizes such as {{valid: 0.05, test: 0.05}}, or none (got {value!r:.80})"
+            )
+        return value
+
+    @field_validator("false_triples", mode="before")
+    @classmethod
+    def _default_to_training(cls, value: Any) -> Any:
+        return value if isinstance(value, Mapping | FalseTriples) else {"train": value}
+
+    @model_validator(mode="after")
+    def _check_files(self) -> Self:
+        if self.file is not None and self.train is not None:
+            raise ValueError("give `file` (split here) or `train`, not both")
+        for split in ("valid", "test"):
+            size = getattr(self.split, split, None)
+            if size and getattr(self, split) is not None:
+                raise ValueError(f"give the file `{split}` or `split.{split}`, not both")
+        return self
+
+    @property
+    def files(self) -> dict[Split, TableSource]:
+        """The tables that are given. One that is still to be split counts as `train`."""
+        tables = (self.train if self.file is None else self.file, self.valid, self.test)
+        return {split: table for split, table in zip(SPLITS, tables, strict=True) if table is not None}
+
+    @property
+    def false_files(self) -> dict[Split, TableSource]:
+        tables = {split: getattr(self.false_triples, split) for split in SPLITS}
+        return {split: table for split, table in tables.items() if table is not None}
+
+
+class EdgesSource(TripleSource):
+    """One table of the triples of all pairs. Each combination of head and tail type is a pair."""
+
+    columns: EdgeColumns | None = None
+
+    @model_validator(mode="after")
+    def _require_a_file(self) -> Self:
+        if "train" not in self.files:
+            raise ValueError("give `file`, or `train`")
+        return self
+
+
+class PairSource(TripleSource):
+    """The triples of one pair. Without a table of its own, it refines a pair that follows from `edges`."""
+
+    head: str | None = None
+    tail: str | None = None
+    join: Join | None = None
+    streaming: bool = False
+    relations: Strings | None = None
+
+    @model_validator(mode="after")
+    def _check_origin(self) -> Self:
+        if self.join is not None and "train" in self.files:
+            raise ValueError("give `join` or a file, not both")
+        if self.join is not None and (self.extras or self.where):
+            raise ValueError("a `join` takes no `extras` or `where`; set `where` on its entity types")
+        if self.has_triples and (self.head is None or self.tail is None):
+            raise ValueError("`head` and `tail` must name the pair's entity types")
+        if self.streaming and "train" not in self.files:
+            raise ValueError("`streaming` needs `train` or `file`")
+        if self.streaming and isinstance(self.split, SplitSettings):
+            raise ValueError("a stream cannot be split; give `valid` and `test` as files")
+        return self
+
+    @property
+    def has_triples(self) -> bool:
+        return bool(self.files) or self.join is not None
+
+
+SPLIT_NAMES: dict[Split, tuple[str, ...]] = {
+    "train": ("train", "training"),
+    "valid": ("valid", "validation", "val", "dev"),
+    "test": ("test", "testing"),
+}
+
+
+def sources_of(path: str | os.PathLike[str]) -> dict[str, Any]:
+    """The config of a folder of train, valid and test files, or of one triple file."""
+    path = Path(path).expanduser().absolute()
+    pair: dict[str, Any] = {"head": "entity", "tail": "entity"}
+    if path.is_dir():
+        pair |= _split_files(path, "")
+        if "train" not in pair:
+            raise InputError(f"{path}: no file named train.*, such as train.tsv, is in this folder")
+        if false_triples := _split_files(path, "_negatives"):
+            pair["false_triples"] = false_triples
+    elif path.exists():
+        pair["file"] = path.name
+    else:
+        raise InputError(f"{path}: no such file or folder")
+    data_dir = path if path.is_dir() else path.parent
+    return {"data_dir": str(data_dir), "entities": {"entity": {}}, "pairs": {"links": pair}}
+
+
+def _split_files(folder: Path, suffix: str) -> dict[str, str]:
+    names = sorted(path.name for path in folder.iterdir() if path.is_file())
+    files: dict[str, str] = {}
+    for split, stems in SPLIT_NAMES.items():
+        found = [name for name in names if name.lower().split(".")[0] in [stem + suffix for stem in stems]]
+        if len(found) > 1:
+            raise InputError(f"{folder}: {' and '.join(found)} could each be {split}; name one in a config")
+        if found:
+            files[split] = found[0]
+    return files

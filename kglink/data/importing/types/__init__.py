@@ -1,0 +1,1 @@
+"""Importing the entities of each type."""

@@ -1,0 +1,161 @@
+"""The files of a stored graph. Types, pairs and extra columns go by their number, as names are users' text.
+
+graph.json                        the schema, column names and content hashes
+entities/0/table.arrow            one type's table, as an Arrow IPC file
+entities/0/degree.npy             int64 [n]
+pairs/0/SPLIT.npy                 int32 [n, 3], sorted; also false_SPLIT.npy
+pairs/0/SPLIT_extra_0.npy         [n]
+pairs/0/known_SIDE_WHICH.npy      int64 [k], the keys of `KnownAnswers`
+"""
+
+import hashlib
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
+import pyarrow.compute as pc
+from pydantic import BaseModel
+
+from kglink.errors import InputError
+from kglink.schema import Schema, Side, Split
+from kglink.support.files import read_json, write_json
+
+FORMAT_VERSION = 1
+MANIFEST = "graph.json"
+SLICE_ROWS = 1024
+
+Which = Literal["train", "all", "false"]
+
+
+class StoredType(BaseModel):
+    id_column: str
+    name_column: str | None
+    link_columns: list[str]
+    source: str
+    hashes: dict[str, str]
+
+
+class StoredPair(BaseModel):
+    extras: list[str]
+    # The numbers of heads and tails that the keys of known answers were packed for.
+    heads: int
+    tails: int
+    hashes: dict[str, str]
+
+
+class Manifest(BaseModel):
+    format_version: int = FORMAT_VERSION
+    graph: Schema
+    entities: dict[str, StoredType]
+    pairs: dict[str, StoredPair]
+    errors: list[str] = []
+    warnings: list[str] = []
+
+    def write(self, folder: Path) -> None:
+        write_json(folder / MANIFEST, self.model_dump(mode="json"))
+
+    @classmethod
+    def read(cls, folder: Path) -> "Manifest":
+        path = folder / MANIFEST
+        try:
+            values = read_json(path)
+            if (version := values["format_version"]) <= FORMAT_VERSION:
+                return cls.model_validate(values)
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            raise InputError(f"{path}: not a stored graph, or a damaged one: {error}") from error
+        raise InputError(f"{path}: format_version {version} is newer than this kglink reads; upgrade kglink")
+
+
+class TypeFiles:
+    def __init__(self, store: Path, number: int) -> None:
+        self.folder = store / "entities" / str(number)
+        self.table = self.folder / "table.arrow"
+        self.degree = self.folder / "degree.npy"
+
+
+class PairFiles:
+    def __init__(self, store: Path, number: int) -> None:
+        self.folder = store / "pairs" / str(number)
+
+    def triples(self, split: Split) -> Path:
+        return self.folder / f"{split}.npy"
+
+    def false_triples(self, split: Split) -> Path:
+        return self.folder / f"false_{split}.npy"
+
+    def extra(self, split: Split, number: int) -> Path:
+        return self.folder / f"{split}_extra_{number}.npy"
+
+    def known(self, side: Side, which: Which) -> Path:
+        return self.folder / f"known_{side}_{which}.npy"
+
+
+def read_array(path: Path) -> np.ndarray:
+    """A read-only memory map, as a plain array: indexing an `np.memmap` costs several times as much."""
+    try:
+        return np.asarray(np.load(path, mmap_mode="r", allow_pickle=False))
+    except (OSError, ValueError, EOFError) as error:
+        raise InputError(f"{path}: missing or damaged: {error}") from error
+
+
+def write_array(path: Path, chunks: Iterable[np.ndarray], dtype: npt.DTypeLike, *row_shape: int) -> str:
+    """Write the concatenation of `chunks` as a .npy file, and return a hash of its values."""
+    content, length = hashlib.sha256(), 0
+    header = {"descr": np.dtype(dtype).str, "fortran_order": False, "shape": (0, *row_shape)}
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("wb") as file:
+        np.lib.format.write_array_header_1_0(file, header)
+        for chunk in chunks:
+            data = chunk.astype(dtype).tobytes()
+            file.write(data)
+            content.update(data)
+            length += len(chunk)
+        # The format pads its header so that the length can be filled in afterwards.
+        file.seek(0)
+        np.lib.format.write_array_header_1_0(file, header | {"shape": (length, *row_shape)})
+    return content.hexdigest()[:24]
+
+
+def read_table(path: Path) -> pa.Table:
+    try:
+        return pa.ipc.open_file(pa.memory_map(str(path))).read_all()
+    except (OSError, pa.ArrowInvalid) as error:
+        raise InputError(f"{path}: missing or damaged: {error}") from error
+
+
+def write_table(path: Path, schema: pa.Schema, parts: Iterable[pa.Table]) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with pa.OSFile(str(path), "wb") as file, pa.ipc.new_file(file, schema.remove_metadata()) as writer:
+        for part in parts:
+            writer.write_table(part)
+
+
+def column_hashes(table: pa.Table) -> dict[str, str]:
+    """A hash of each column's values that does not depend on how the table is chunked."""
+    hashes = {}
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        content = hashlib.sha256()
+        for start in range(0, len(column), SLICE_ROWS):
+            for data in _contents(column.slice(start, SLICE_ROWS).combine_chunks()):
+                content.update(data)
+        hashes[name] = content.hexdigest()[:24]
+    return hashes
+
+
+def is_list(kind: pa.DataType) -> bool:
+    return pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind)
+
+
+def _contents(cells: pa.Array) -> Iterable[bytes]:
+    yield cells.is_null().to_numpy(zero_copy_only=False).tobytes()
+    cells = cells.drop_null()
+    if is_list(cells.type):
+        yield from _contents(pc.list_value_length(cells).cast(pa.int64()))
+        yield from _contents(cells.flatten())
+    elif pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type):
+        yield cells.to_numpy().tobytes()
+    else:
+        yield "\0".join(map(str, cells.to_pylist())).encode()

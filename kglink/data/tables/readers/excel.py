@@ -1,0 +1,95 @@
+"""Sheets of an xlsx workbook, whose cells are read as text."""
+
+import re
+import warnings
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from datetime import datetime, time
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from kglink.data.tables.compression import open_file
+from kglink.data.tables.format import Request
+from kglink.data.tables.readers.grid import Cells, Grid
+from kglink.data.tables.table import Part
+from kglink.data.tables.values import as_text
+from kglink.errors import InputError, suggest
+
+BATCH_ROWS = 1000
+MAX_ROWS = 1 << 20  # of the format
+
+
+def open_excel(path: Path, request: Request) -> Part:
+    with _workbook(path) as workbook:
+        title = _choose_sheet(workbook, path, request)
+        name = f"{path}, sheet {title!r}" if len(workbook.worksheets) > 1 else str(path)
+        rows = _rows(workbook[title], request.format.skip or 0)
+        sample = list(islice(rows, BATCH_ROWS))
+    # A sheet does not store the blank cells at the end of a row.
+    width = max((len(row) for row, _ in sample), default=0)
+
+    def padded(batch: list[tuple[list[str], int]]) -> Cells:
+        return Cells.of(
+            [row + [""] * (width - len(row)) for row, _ in batch], [number for _, number in batch]
+        )
+
+    def cells() -> Iterator[Cells]:
+        with _workbook(path) as workbook:
+            rows = _rows(workbook[title], request.format.skip or 0)
+            while batch := list(islice(rows, BATCH_ROWS)):
+                yield padded(batch)
+
+    return Grid(name, "row", padded(sample), cells, request).part()
+
+
+@contextmanager
+def _workbook(path: Path) -> Iterator[Any]:
+    from openpyxl import load_workbook
+
+    with open_file(path) as file:
+        try:
+            with warnings.catch_warnings(action="ignore"):  # about styles, which are of no concern here
+                workbook = load_workbook(file, read_only=True, data_only=True)
+            with closing(workbook):
+                yield workbook
+        except InputError:
+            raise
+        except Exception as error:  # openpyxl lets through whatever its zip and XML parsers raise
+            raise InputError(f"cannot read {path} as an xlsx workbook: {error}") from error
+
+
+def _choose_sheet(workbook: Any, path: Path, request: Request) -> str:
+    titles = [sheet.title for sheet in workbook.worksheets]
+    if (wanted := request.format.sheet) is not None:
+        known = {str(number): title for number, title in enumerate(titles, 1)}
+        known |= {title.casefold(): title for title in titles}
+        if wanted.casefold() not in known:
+            raise InputError(f"{path}: no sheet {wanted!r}. {suggest(wanted, titles)}")
+        return known[wanted.casefold()]
+    filled = [sheet.title for sheet in workbook.worksheets if any(_rows(sheet, 0))]
+    if len(filled) > 1:
+        raise InputError(f"{path}: it has the sheets {filled}. Choose one with {request.setting('sheet')}.")
+    return (filled or titles)[0]
+
+
+def _rows(sheet: Any, skip: int) -> Iterator[tuple[list[str], int]]:
+    """The rows that are not blank, with their numbers."""
+    sheet.reset_dimensions()  # Some programs record too small a size, and rows beyond it would be lost.
+    for number, cells in enumerate(sheet.iter_rows(), 1):
+        if number > MAX_ROWS:
+            raise ValueError(f"a sheet has at most {MAX_ROWS:,} rows")
+        row = [_text(cell) for cell in cells]
+        if number > skip and any(row):
+            yield row, number
+
+
+def _text(cell: Any) -> str:
+    value = cell.value
+    if isinstance(value, datetime) and value.time() == time():
+        value = value.date()
+    text = (as_text(value) or "").strip()
+    # A format such as 00000 is how a sheet keeps the leading zeros of an id.
+    if text.isdigit() and not isinstance(value, str) and re.fullmatch("0+", cell.number_format):
+        return text.zfill(len(cell.number_format))
+    return text

@@ -1,0 +1,210 @@
+"""The processes of a job, and every collective that they run.
+
+A method here that talks to other processes must be called by all of them, in the same order. Each takes
+empty tensors, so a process with nothing to do makes the same calls as the rest.
+"""
+
+import atexit
+import os
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from functools import cache, cached_property
+from typing import Any
+
+import torch
+import torch.distributed as dist
+import torch.distributed.nn  # Imported after joining, it would hold the group in default arguments.
+from accelerate import Accelerator
+from accelerate.utils import broadcast, gather_object
+from torch import Tensor
+from torch.distributed.device_mesh import DeviceMesh, init_device_mesh
+from torch.distributed.tensor import DTensor
+
+from kglink.distributed.launch_checks import check_launch, uses_fsdp
+from kglink.errors import InputError, Interrupted, KglinkError
+from kglink.support.cpu import keep_freed_memory, patient_threads
+
+
+class World:
+    """The processes of an `accelerator`. Without one, this process alone."""
+
+    def __init__(self, accelerator: Accelerator | None = None, device: str | torch.device = "cpu") -> None:
+        self.accelerator: Any = accelerator
+        self.rank: int = accelerator.process_index if accelerator else 0
+        self.size: int = accelerator.num_processes if accelerator else 1
+        self.device = torch.device(accelerator.device if accelerator else device)
+        if self.device.type == "cpu":
+            self.device = torch.device("cpu")  # Accelerate's "cpu:0" is refused by safetensors.
+        elif self.device == torch.device("cuda"):  # It would not compare equal to the same GPU by number.
+            self.device = torch.device("cuda", torch.cuda.current_device())
+        self.stop_requested = False
+        self.seconds_waited = 0.0
+
+    @staticmethod
+    @cache
+    def launched() -> "World":
+        """The processes that `accelerate launch` or `torchrun` started; one, under plain Python."""
+        check_launch()
+        gpus, wanted = torch.cuda.device_count(), int(os.environ.get("LOCAL_WORLD_SIZE", "1"))
+        if 0 < gpus < wanted:
+            raise InputError(f"{wanted} processes were launched on {gpus} GPUs; set --num_processes {gpus}")
+        if not gpus:
+            keep_freed_memory()
+            atexit.register(leave)  # A thread of gloo's that outlives the interpreter aborts the process.
+        with nullcontext() if gpus else patient_threads():
+            if int(os.environ.get("TORCHELASTIC_RESTART_COUNT", "0")) and not dist.is_initialized():
+                _join_again("nccl" if gpus else "gloo")
+            # Without `cpu`, processes launched for GPUs that are not there would each train on their own.
+            world = World(Accelerator(cpu=not torch.cuda.is_available()))
+        if world.size != (started := int(os.environ.get("WORLD_SIZE", world.size))):
+            raise KglinkError(
+                f"{started} processes were launched but Accelerate joined {world.size}. "
+                "Make no Accelerator or PartialState before kglink's, or make it with cpu=True on CPUs."
+            )
+        return world
+
+    @property
+    def is_main(self) -> bool:
+        return self.rank == 0
+
+    @property
+    def is_main_on_machine(self) -> bool:
+        return self.size == 1 or self.accelerator.is_local_main_process
+
+    @property
+    def size_on_machine(self) -> int:
+        return min(int(os.environ.get("LOCAL_WORLD_SIZE", self.size)), self.size)
+
+    @property
+    def is_restart(self) -> bool:
+        """Whether the launcher has started this job again, under `--max_restarts`."""
+        return int(os.environ.get("TORCHELASTIC_RESTART_COUNT", "0")) > 0
+
+    @property
+    def uses_fsdp(self) -> bool:
+        return self.size > 1 and uses_fsdp()
+
+    @cached_property
+    def mesh(self) -> DeviceMesh:
+        """All processes in a row, for FSDP to shard over."""
+        return init_device_mesh(self.device.type, (self.size,))
+
+    def split(self, count: int) -> list[int]:
+        """How many of `count` consecutive items each process takes."""
+        return [len(range(rank, count, self.size)) for rank in range(self.size)]
+
+    def part(self, count: int) -> slice:
+        """This process's items under `split`."""
+        counts = self.split(count)
+        return slice(sum(counts[: self.rank]), sum(counts[: self.rank + 1]))
+
+    def all_to_all(self, rows: Tensor, sent: Sequence[int], received: Sequence[int]) -> Tensor:
+        """Send the next `sent[p]` rows to each process p; get `received[p]` from it, in process order."""
+        if self.size == 1:
+            return rows
+        result = rows.new_empty((sum(received), *rows.shape[1:]))
+        with self.contact():
+            dist.all_to_all_single(result, rows.contiguous(), list(received), list(sent))
+        return result
+
+    def gather_rows(self, rows: Tensor, counts: Sequence[int]) -> Tensor:
+        """rows [counts[rank], ...] -> every process's rows [sum(counts), ...], in process order."""
+        if self.size == 1:
+            return rows
+        return self.all_to_all(torch.cat([rows] * self.size), [len(rows)] * self.size, counts)
+
+    def return_rows(self, rows: Tensor, counts: Sequence[int]) -> Tensor:
+        """The way back: rows [sum(counts), ...] -> [size, counts[rank], ...], from each process."""
+        own = counts[self.rank]
+        return self.all_to_all(rows, counts, [own] * self.size).view(self.size, own, *rows.shape[1:])
+
+    def sum(self, tensor: Tensor) -> Tensor:
+        """The sum over the processes."""
+        if self.size == 1:
+            return tensor
+        with self.contact():
+            return self.accelerator.reduce(tensor, "sum")
+
+    def sum_in_place(self, tensor: Tensor) -> None:
+        """For a tensor as large as a model, which `sum` would copy."""
+        if self.size > 1:
+            with self.contact():
+                dist.all_reduce(tensor)
+
+    def most(self, count: int) -> int:
+        """The greatest of the processes' counts."""
+        counts = torch.zeros(self.size, dtype=torch.int64, device=self.device)
+        counts[self.rank].fill_(count)
+        return int(self.sum(counts).max())
+
+    def unshard(self, tensor: DTensor) -> Tensor:
+        """The whole of a tensor that FSDP has sharded."""
+        with self.contact():
+            return tensor.full_tensor()
+
+    def any(self, flag: bool) -> bool:
+        return bool(self.sum(torch.tensor([int(flag)], device=self.device)))
+
+    def barrier(self) -> None:
+        self.any(False)
+
+    def check_stop(self) -> None:
+        """Raise `Interrupted` on every process if any has been asked to stop. Long passes call this."""
+        if self.any(self.stop_requested):
+            raise Interrupted("stopped by a signal")
+
+    def copy_from_main(self, tensor: Tensor) -> None:
+        if self.size > 1:
+            with self.contact():
+                broadcast(tensor)
+
+    def gather_objects(self, value: Any) -> list[Any]:
+        """Each process's small value, in process order."""
+        if self.size == 1:
+            return [value]
+        with self.contact():
+            return gather_object([value])
+
+    def gather_results(self, queries: Tensor, values: Tensor, total: int) -> Tensor:
+        """This process's query numbers [m] and values [m, ...] -> all values [total, ...], in query order."""
+        if self.accelerator is not None:
+            # While a prepared loader is on its last batch, `gather_for_metrics` trims whatever it is given.
+            trimming = self.accelerator.gradient_state.end_of_dataloader
+            gather = self.accelerator.gather if trimming else self.accelerator.gather_for_metrics
+            with self.contact():
+                queries, values = gather(
+                    self.accelerator.pad_across_processes((queries, values), pad_index=-1)
+                )
+            queries, values = queries[queries >= 0], values[queries >= 0]
+        queries, order = queries.sort()
+        if not torch.equal(queries, torch.arange(total, device=queries.device)):
+            raise KglinkError(f"{len(queries)} results came back for {total} queries, not one for each")
+        return values[order]
+
+    @contextmanager
+    def contact(self) -> Iterator[None]:
+        start = time.perf_counter()
+        try:
+            yield
+        except torch.OutOfMemoryError:
+            raise
+        except RuntimeError as error:
+            raise KglinkError(f"lost contact with another process: {str(error).splitlines()[0]}") from error
+        self.seconds_waited += time.perf_counter() - start
+
+
+def leave() -> None:
+    """End the process group after a job that went well. NCCL can hang at exit if it is left open.
+
+    gloo's threads end only once nothing refers to the group, which under FSDP the mesh still does.
+    """
+    if dist.is_initialized():
+        dist.destroy_process_group()
+
+
+def _join_again(backend: str) -> None:
+    """The launcher's store still has the addresses of the processes that died, so use keys of our own."""
+    store, rank, size = next(dist.rendezvous("env://"))
+    store = dist.PrefixStore(f"attempt-{os.environ['TORCHELASTIC_RESTART_COUNT']}", store)
+    dist.init_process_group(backend, store=store, rank=rank, world_size=size)

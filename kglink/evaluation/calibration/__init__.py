@@ -1,0 +1,1 @@
+"""What is fitted on validation data: probabilities, and the weights of a score's terms."""

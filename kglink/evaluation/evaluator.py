@@ -1,0 +1,158 @@
+"""Evaluating a split: every query once, against all entities of the right type."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+from kglink.data.graph import Graph
+from kglink.errors import InputError, KglinkError, suggest
+from kglink.evaluation.baselines import Popularity
+from kglink.evaluation.metrics import BUILT_IN, Metric, Ranked, summarise
+from kglink.evaluation.outputs import triple_outputs
+from kglink.ranking.catalogue import Catalogue, ModelCatalogue
+from kglink.ranking.exact_scores import QUERY_CHUNK, Sweep, exact_arithmetic
+from kglink.ranking.filtered_ranks import rank_answers
+from kglink.schema import ANSWER, GIVEN, Pair, Side, Split
+from kglink.support.hashing import seed_of
+
+OUTPUTS_CHUNK = 64
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """The `metrics` of a split, and in `results` each query's rank. Both are the same on every process."""
+
+    metrics: dict[str, Any]
+    results: list[Ranked]
+
+
+def evaluate(
+    catalogue: Catalogue,
+    split: Split = "test",
+    *,
+    sample: int | None = None,
+    candidates: Mapping[str, np.ndarray] | None = None,
+    metrics: Sequence[Metric] = (),
+) -> Evaluation:
+    """Rank the split's queries, filtered by the known triples of all splits. Collective.
+
+    `sample` limits them to about that many, the same ones each time. `candidates` restricts the answers of a
+    type to some entity numbers, and leaves out the queries whose answer is not among them.
+    """
+    graph, results = catalogue.graph, []
+    _check_arguments(graph, sample, candidates or {}, metrics)
+    pairs = graph.schema.pairs.values()
+    total = sum(len(graph.triples(pair.name, split)) * len(pair.sides) for pair in pairs)
+    if not total:
+        raise InputError(f"the graph has no {split} triples")
+    fraction, drawn = min((sample or total) / total, 1.0), 0
+    with exact_arithmetic(catalogue.world.device):
+        for pair in pairs:
+            rows = _sample(graph.triples(pair.name, split), fraction)
+            of_outputs = _measure_outputs(catalogue, pair, split, rows, metrics)
+            for side in pair.sides:
+                triples, drawn = np.asarray(graph.triples(pair.name, split)[rows]), drawn + len(rows)
+                allowed = (candidates or {}).get(pair.answer_type(side))
+                allowed = None if allowed is None else np.unique(allowed)
+                kept = slice(None) if allowed is None else np.isin(triples[:, ANSWER[side]], allowed)
+                if len(triples := triples[kept]):
+                    custom = {name: values[kept] for name, values in of_outputs.items()}
+                    results.append(_rank(catalogue, pair, side, triples, allowed, metrics, custom))
+    if not results:
+        raise InputError(f"candidates: none is the answer of a {split} query")
+    summary = summarise(results)
+    if drawn < total:
+        summary["sampled_from"] = total
+    if candidates:
+        summary["outside_candidates"] = drawn - summary["queries"]
+    return Evaluation(summary, results)
+
+
+def _check_arguments(
+    graph: Graph, sample: int | None, candidates: Mapping[str, np.ndarray], metrics: Sequence[Metric]
+) -> None:
+    if sample is not None and (not isinstance(sample, int | np.integer) or sample < 1):
+        raise InputError(f"sample: must be a whole number from 1 up (got {sample!r})")
+    for type, numbers in candidates.items():
+        if type not in graph.entities:
+            raise InputError(f"candidates: no entity type {type!r}. {suggest(type, graph.entities)}")
+        numbers, count = np.asarray(numbers), len(graph.entities[type])
+        if numbers.dtype.kind not in "iu" or ((numbers < 0) | (numbers >= count)).any():
+            raise InputError(f"candidates: those of {type!r} must be entity numbers from 0 to {count - 1}")
+    taken = {*BUILT_IN, "queries"}
+    for metric in metrics:
+        if metric.key in taken:
+            raise InputError(f"metrics: the name {metric.key!r} is taken; give the metric another `name`")
+        taken.add(metric.key)
+
+
+def _sample(triples: np.ndarray, fraction: float) -> np.ndarray:
+    """The rows to evaluate. Every relation keeps one, so a sample has the same keys as the whole."""
+    if fraction == 1 or not len(triples):
+        return np.arange(len(triples))
+    order = np.random.default_rng(seed_of("sample")).permutation(len(triples))
+    _, firsts = np.unique(triples[order, 1], return_index=True)
+    return np.union1d(order[: round(fraction * len(triples))], order[firsts])
+
+
+def _rank(
+    catalogue: Catalogue,
+    pair: Pair,
+    side: Side,
+    triples: np.ndarray,
+    allowed: np.ndarray | None,
+    metrics: Sequence[Metric],
+    custom: dict[str, np.ndarray],
+) -> Ranked:
+    graph, world = catalogue.graph, catalogue.world
+    sweep = Sweep(catalogue, pair.name, side, graph.known(pair.name, side, "all"), allowed)
+    popularity = Popularity(graph, pair.name, side, allowed)
+    numbers, values = [], []
+    for start in range(0, len(triples), QUERY_CHUNK):
+        world.check_stop()
+        chunk = triples[start : start + QUERY_CHUNK, [GIVEN[side], 1, ANSWER[side]]]
+        own = world.part(len(chunk))
+        ranks = rank_answers(sweep, *chunk.T)
+        values.append(torch.stack([ranks, torch.from_numpy(popularity.ranks(*chunk[own].T)).to(ranks)], 1))
+        numbers.append(start + torch.arange(own.start, own.stop, device=world.device))
+    ranks, baseline = world.gather_results(torch.cat(numbers), torch.cat(values), len(triples)).cpu().T
+    for metric in metrics:
+        if (found := metric.of_ranks(ranks)) is not None:
+            if found.shape != ranks.shape:
+                raise InputError(
+                    f"{type(metric).__name__}.of_ranks: must give a value for each of the {len(ranks)} "
+                    f"ranks (got the shape {list(found.shape)})"
+                )
+            custom[metric.key] = found.double().numpy()
+    seen = catalogue.seen(pair.head, triples[:, 0]) & catalogue.seen(pair.tail, triples[:, 2])
+    return Ranked(pair, side, triples, ranks.numpy(), baseline.numpy(), seen, custom)
+
+
+def _measure_outputs(
+    catalogue: Catalogue, pair: Pair, split: Split, rows: np.ndarray, metrics: Sequence[Metric]
+) -> dict[str, np.ndarray]:
+    """For each metric of a decoder's outputs, its values [m] for these rows of the split."""
+    metrics = [metric for metric in metrics if type(metric).of_outputs is not Metric.of_outputs]
+    has_outputs = any(scorer.decoder.has_outputs for scorer in catalogue.scorers[pair.name])
+    if not (metrics and has_outputs and len(rows)):
+        return {}
+    if not isinstance(catalogue, ModelCatalogue):
+        raise KglinkError("metrics of a decoder's outputs need the token states of a LinkPredictor")
+    graph, world = catalogue.graph, catalogue.world
+    numbers = np.arange(len(rows))[world.part(len(rows))]
+    values = torch.full((len(numbers), len(metrics)), torch.nan, dtype=torch.float64, device=world.device)
+    for start in range(0, world.split(len(rows))[0], OUTPUTS_CHUNK):
+        own = rows[numbers[start : start + OUTPUTS_CHUNK]]
+        outputs = triple_outputs(catalogue, pair.name, graph.triples(pair.name, split)[own])
+        columns = graph.extras(pair.name, split).items()
+        extras = {name: torch.tensor(column[own], device=world.device) for name, column in columns}
+        for column, metric in enumerate(metrics):
+            if outputs is not None and (found := metric.of_outputs(outputs, extras)) is not None:
+                values[start : start + len(own), column] = found
+    gathered = (
+        world.gather_results(torch.from_numpy(numbers).to(world.device), values, len(rows)).cpu().numpy()
+    )
+    return {metric.key: gathered[:, column] for column, metric in enumerate(metrics)}

@@ -1,1 +1,0 @@
-"""Using a model: the catalogue pass, ranking, metrics and predictions."""

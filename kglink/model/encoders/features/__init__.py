@@ -1,0 +1,1 @@
+"""The encoder of numbers, categories and vectors."""

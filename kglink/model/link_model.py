@@ -1,0 +1,226 @@
+"""The model: encoders for each entity type, and scorers for each pair."""
+
+import copy
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from kglink.batching.collate import Inputs
+from kglink.data.graph import Graph
+from kglink.distributed.world import World
+from kglink.errors import InputError, suggest, under
+from kglink.model.component import Component
+from kglink.model.decoders.base import Decoder
+from kglink.model.encoders.base import Encoder, TableEncoder
+from kglink.model.encoders.embedding import Embedding
+from kglink.model.encoders.inputs import prepare_inputs
+from kglink.model.encoders.text.frozen import frozen_inputs
+from kglink.model.encoders.text.queries import QueryReader
+from kglink.model.encoders.text.transformer import Transformer
+from kglink.model.fsdp import is_sharded, shard_backbone
+from kglink.model.precision import Precision
+from kglink.model.scorer import Scorer
+from kglink.model.sharded_table import Table
+from kglink.schema import Pair, Schema, Side
+from kglink.support.hashing import seed_of
+
+DEFAULT_DIM = 256
+
+
+class LinkModel(nn.Module):
+    """Holds the parts and makes their weights. Training and inference run them; it has no `forward`."""
+
+    graph: Graph
+    world: World
+
+    def __init__(
+        self,
+        schema: Schema,
+        encoders: Mapping[str, Encoder | Sequence[Encoder]] | None = None,
+        decoders: Mapping[str, Decoder | Scorer | Sequence[Decoder | Scorer]] | None = None,
+        *,
+        dim: int | None = None,
+    ) -> None:
+        super().__init__()
+        self.schema, self.dim = schema, dim or 0
+        self.precision: Precision = "fp32"
+        self.encoders: dict[str, dict[str, Encoder]] = {type: {} for type in schema.entities}
+        self.scorers: dict[str, list[Scorer]] = {pair: [] for pair in schema.pairs}
+        self.is_built = self.is_placed = False
+        self.records: dict[str, Any] = {}  # JSON values, such as metrics, that are saved with the model.
+        self._inputs: dict[tuple[str, str], Inputs] = {}
+        given = _lists(encoders, self.encoders, "encoders", (Encoder,))
+        for type in schema.entities:
+            for encoder in given.get(type) or [Embedding()]:
+                self._add_encoder(type, encoder)
+        given = _lists(decoders, self.scorers, "decoders", (Decoder, Scorer))
+        for name, pair in schema.pairs.items():
+            for number, item in enumerate(given.get(name) or [Scorer()]):
+                scorer = item if isinstance(item, Scorer) else Scorer(item)
+                if any(scorer.decoder is other.decoder for _, other in self.each_scorer()):
+                    raise InputError(f"decoders.{name}: each pair needs a decoder object of its own")
+                with under(f"pairs.{name}.scorers.{number}"):
+                    scorer.choose(pair, self.encoders)
+                self.scorers[name].append(scorer)
+        self.parts = nn.ModuleList(
+            [*(e for _, e in self.each_encoder()), *(s for _, s in self.each_scorer())]
+        )
+
+    def _add_encoder(self, type: str, encoder: Encoder) -> None:
+        if any(encoder is other for _, other in self.each_encoder()):
+            if isinstance(encoder, Embedding):
+                raise InputError(f"encoders.{type}: an Embedding has a row for each entity of one type only")
+            encoder.share = encoder.share or f"with {type}"
+            encoder = copy.copy(encoder)
+        if encoder.name in self.encoders[type]:
+            raise InputError(
+                f"entities.{type}.encoders: two are named {encoder.name!r}; give one another `name`"
+            )
+        self.encoders[type][encoder.name] = encoder
+
+    def each_encoder(self) -> Iterator[tuple[str, Encoder]]:
+        return ((type, encoder) for type, named in self.encoders.items() for encoder in named.values())
+
+    def each_scorer(self) -> Iterator[tuple[str, Scorer]]:
+        return ((pair, scorer) for pair, scorers in self.scorers.items() for scorer in scorers)
+
+    def sharing(self) -> dict[str, list[tuple[str, Encoder]]]:
+        """Encoders, with their types, that have one set of weights. The key is that of the first of them."""
+        groups: dict[Any, list[tuple[str, Encoder]]] = {}
+        for type, encoder in self.each_encoder():
+            groups.setdefault(encoder.share or (type, encoder.name), []).append((type, encoder))
+        return {self.key_of(*group[0]): group for group in groups.values()}
+
+    def key_of(self, type: str, encoder: Encoder) -> str:
+        return f"entities.{type}.encoders.{list(self.encoders[type]).index(encoder.name)}"
+
+    def components(self) -> dict[str, nn.Module]:
+        """Whatever has weights of its own, by its key in a config."""
+        parts: dict[str, nn.Module] = {key: group[0][1] for key, group in self.sharing().items()}
+        for pair, scorers in self.scorers.items():
+            parts |= {f"pairs.{pair}.scorers.{number}": scorer for number, scorer in enumerate(scorers)}
+        return parts
+
+    def tables(self) -> dict[str, Table]:
+        return {key: part.table for key, part in self.components().items() if isinstance(part, TableEncoder)}
+
+    def weights(self) -> dict[str, Tensor]:
+        """All parameters and persistent buffers, each once, without the tables."""
+        named: dict[int, tuple[str, Tensor]] = {}
+        for key, part in self.components().items():
+            for name, tensor in part.state_dict(keep_vars=True).items():
+                named.setdefault(id(tensor), (f"{key}.{name}", tensor))
+        return dict(named.values())
+
+    def fit(self, graph: Graph, seed: int = 0) -> None:
+        """Let the encoders see their entities, and settle `dim`."""
+        if graph.schema != self.schema:
+            raise InputError("the model was made for another schema than this graph's")
+        self.graph = graph
+        for type, encoder in self.each_encoder():
+            if not isinstance(encoder, Embedding):
+                encoder.columns = encoder.columns or graph.entities[type].columns
+            with under(f"{self.key_of(type, encoder)}.columns", leading=True):
+                for column in encoder.columns:
+                    graph.entities[type].column(column)
+        for key, group in self.sharing().items():
+            leader = group[0][1]
+            for type, encoder in group[1:]:
+                with under(self.key_of(type, encoder)):
+                    encoder.match(leader)
+            with _seeded(seed, key, "fit"), under(key):
+                leader.fit([encoder.aliased(graph.entities[type]) for type, encoder in group])
+            for _, encoder in group[1:]:
+                encoder.tie(leader)
+        widths = [part.width for part in self.components().values() if isinstance(part, Transformer)]
+        self.dim = self.dim or max(widths, default=DEFAULT_DIM)
+
+    def build(self, seed: int = 0) -> None:
+        """Make the weights of fitted encoders and of the decoders. Tables wait for `place`."""
+        for key, group in self.sharing().items():
+            with _seeded(seed, key), under(key):
+                group[0][1].build(self.dim)
+            for _, encoder in group[1:]:
+                encoder.tie(group[0][1])
+        for pair, scorers in self.scorers.items():
+            for number, scorer in enumerate(scorers):
+                with _seeded(seed, pair, number), under(f"pairs.{pair}.decoder", leading=True):
+                    scorer.decoder.build(2 * len(self.schema.pairs[pair].relations), self.dim)
+                if scorer.normalize:
+                    scorer.decoder.start_as_identity()
+        self.is_built = True
+
+    def place(self, world: World, seed: int | None = 0) -> None:
+        """Move to this process's device and make its shards of the tables: zeros, without a seed."""
+        self.world = world
+        for key, group in self.sharing().items():  # First, so that no device ever holds a whole backbone.
+            with under(key):
+                shard_backbone([encoder for _, encoder in group], world, self.precision)
+        self.to(world.device)
+        for weight in self.weights().values() if seed is not None else ():
+            if not is_sharded(weight):  # A user's module may have drawn its own, differently on each.
+                world.copy_from_main(weight.data)
+        for key, table in self.tables().items():
+            table.allocate(world, None if seed is None else seed_of(seed, key))
+        self.is_placed = True
+
+    def inputs(self, type: str, name: str) -> Inputs:
+        """What an encoder reads, for all entities of its type. The first call may be collective."""
+        if (type, name) not in self._inputs:
+            encoder, entities = self.encoders[type][name], self.graph.entities[type]
+            with under(self.key_of(type, encoder)):
+                if isinstance(encoder, Transformer) and encoder.frozen and not encoder.states:
+                    encoder.backbone.eval()
+                    inputs = frozen_inputs(encoder, entities, self.graph, self.world, self.precision)
+                else:
+                    inputs = prepare_inputs(encoder, entities, self.graph)
+            self._inputs[type, name] = inputs
+        return self._inputs[type, name]
+
+    def query_reader(self, scorer: Scorer, pair: Pair, side: Side) -> QueryReader | None:
+        return QueryReader(scorer.query, self.graph, self.encoders, pair, side) if scorer.query else None
+
+    def costs(self, type: str) -> np.ndarray:
+        """The tokens [n] that encoding each entity of a type takes."""
+        costs = [encoder.costs(self.inputs(type, name)) for name, encoder in self.encoders[type].items()]
+        return sum(
+            (cost for cost in costs if cost is not None), np.zeros(self.schema.entities[type], np.int32)
+        )
+
+    @property
+    def training_triples(self) -> int | None:
+        """Their number in an epoch, which is unknown where there is a stream."""
+        if any(self.graph.stream(pair) for pair in self.schema.pairs):
+            return None
+        return sum(len(self.graph.triples(pair, "train")) for pair in self.schema.pairs)
+
+    def use(self, graph: Graph) -> None:
+        """Go over to a graph with the same entities and relations, and maybe more entities after them."""
+        self.graph, self.schema = graph, graph.schema
+        self._inputs.clear()
+
+
+def _lists(given: Any, known: Mapping[str, Any], key: str, kinds: tuple[type, ...]) -> dict[str, list[Any]]:
+    lists = {}
+    for name, value in (given or {}).items():
+        if name not in known:
+            raise InputError(f"{key}.{name}: not in the schema. {suggest(name, known)}")
+        lists[name] = list(value) if isinstance(value, list | tuple) else [value]
+        for item in lists[name]:
+            if not isinstance(item, kinds):
+                hint = (
+                    "an instance" if isinstance(item, type) and issubclass(item, Component) else "a subclass"
+                )
+                raise InputError(f"{key}.{name}: needs {hint} of kglink.{kinds[0].__name__} (got {item!r})")
+    return lists
+
+
+@contextmanager
+def _seeded(*parts: Any) -> Iterator[None]:
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed_of(*parts))
+        yield

@@ -1,0 +1,49 @@
+"""A table of learned rows that is sharded over the processes, and of which a step touches only a few."""
+
+import torch
+from torch import Tensor
+
+from kglink.distributed.routes import Route
+from kglink.distributed.sharded import Sharded
+from kglink.distributed.world import World
+from kglink.support.hashing import seed_of
+
+INITIAL_BLOCK = 4096
+
+
+class Table:
+    """`count` rows of `dim` numbers. It is no `nn.Module`, so no dense reduction or optimiser sees it."""
+
+    rows: Sharded
+
+    def __init__(self, count: int, dim: int, scale: float) -> None:
+        self.count, self.dim, self.scale = count, dim, scale
+        self._received: list[tuple[Route, Tensor]] = []
+
+    def allocate(self, world: World, seed: int | None) -> None:
+        """Make this process's rows. A row's first value depends on the seed and its global number alone."""
+        self.rows = Sharded.zeros(self.count, (self.dim,), world)
+        for start in range(0, self.count, INITIAL_BLOCK) if seed is not None else ():
+            generator = torch.Generator().manual_seed(seed_of(seed, start))
+            block = torch.randn(INITIAL_BLOCK, self.dim, generator=generator)
+            self.rows.keep(start, self.scale * block[: self.count - start])
+
+    def receive(self, route: Route, gradients: Tensor) -> None:
+        """Send the gradients [n, dim] of the distinct rows that came by `route` to their owners."""
+        self._received.append((route, route.send_back(self.rows.world, gradients)))
+
+    def take_gradient(self) -> tuple[Tensor, Tensor]:
+        """This process's touched slots [k], each once, and their summed gradients [k, dim]."""
+        received, self._received = self._received, []
+        if not received:  # No scorer uses this table, on any process.
+            return self.rows.local.new_zeros(0, dtype=torch.int64), self.rows.local.new_zeros(0, self.dim)
+        (route, gradients), wanted = received[0], [route.wanted for route, _ in received]
+        if len(received) == 1 and self.rows.world.size == 1:
+            return route.wanted, gradients
+        slots, places = route.distinct, route.places
+        if len(received) > 1 or slots is None or places is None:
+            slots, places = torch.cat(wanted).unique(return_inverse=True)
+        total = self.rows.local.new_zeros(len(slots), self.dim)
+        for (_, gradients), own in zip(received, places.split([*map(len, wanted)]), strict=True):
+            total.index_add_(0, own, gradients)
+        return slots, total

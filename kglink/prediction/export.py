@@ -1,0 +1,116 @@
+"""Vectors for other programs: of entities, and of the queries and candidates of a vector search."""
+
+from collections.abc import Iterable, Iterator
+from typing import Literal, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import torch
+from torch import Tensor
+
+from kglink.errors import InputError, suggest
+from kglink.model.decoders.distance import Distance
+from kglink.model.scorer import Scorer
+from kglink.prediction.requests.lookup import ids_of
+from kglink.prediction.requests.reading import Requests
+from kglink.ranking.catalogue import ModelCatalogue
+from kglink.ranking.exact_scores import exact_arithmetic
+from kglink.ranking.mix import Mix
+from kglink.schema import GIVEN, Pair, Side
+
+BLOCK_ROWS = 8192
+SearchMetric = Literal["inner_product", "l2", "l1"]
+
+
+class Block(NamedTuple):
+    """`ids [n]` and their float32 `vectors [n, width]`. Every process gets every block."""
+
+    ids: pa.Array
+    vectors: np.ndarray
+
+
+def entity_blocks(catalogue: ModelCatalogue, type: str) -> Iterator[Block]:
+    """The sum of a type's encoders. Where scorers sum different ones, those sums stand side by side."""
+    graph = catalogue.graph
+    if type not in graph.entities:
+        raise InputError(f"no entity type {type!r}. {suggest(type, graph.entities)}")
+    used = [scorer.views[type] for _, scorer in catalogue.model.each_scorer() if type in scorer.views]
+    views = list(dict.fromkeys(used)) or [(type, tuple(catalogue.model.encoders[type]))]
+    for numbers in _runs(len(graph.entities[type])):
+        with exact_arithmetic(catalogue.world.device):
+            parts = [catalogue.vectors(view).fetch(torch.from_numpy(numbers)) for view in views]
+        yield Block(ids_of(graph.entities[type], numbers), _joined(parts))
+
+
+class Search:
+    """One side of a pair as a nearest-neighbour search under `metric`, which gives the model's own order.
+
+    The score is the inner product, or minus the distance. Each scorer has its stretch of the vectors.
+    """
+
+    def __init__(self, catalogue: ModelCatalogue, pair: Pair, side: Side) -> None:
+        self.catalogue, self.pair, self.side = catalogue, pair, side
+        self.scorers = catalogue.scorers[pair.name]
+        self.mix = catalogue.mix(pair)
+        self.metric = _metric(pair, self.scorers, self.mix)
+
+    def candidates(self) -> Iterator[Block]:
+        entities = self.catalogue.graph.entities[self.pair.answer_type(self.side)]
+        for numbers in _runs(len(entities)):
+            with exact_arithmetic(self.catalogue.world.device):
+                parts = [
+                    scorer.candidates(self._fetch(scorer, entities.type, numbers)) for scorer in self.scorers
+                ]
+                if self.metric != "inner_product":
+                    parts = [self.scorers[0].tempered(parts[0] * self.mix.weights[0, 0])]
+            yield Block(ids_of(entities, numbers), _joined(parts))
+
+    def queries(self, requests: Iterable[Requests]) -> Iterator[Block]:
+        """A vector for each request, under the id of the entity that it gives."""
+        graph, device = self.catalogue.graph, self.catalogue.world.device
+        entities = graph.entities[self.pair.given_type(self.side)]
+        for chunk in (chunk for batch in requests for chunk in batch.chunks(BLOCK_ROWS)):
+            for pair, side, rows in chunk.groups(graph.schema):
+                if (pair, side) != (self.pair, self.side):
+                    raise InputError(
+                        f"query {chunk.start + rows[0]} asks for a {side} of {pair.name!r}, but the "
+                        f"candidates are the {self.side}s of {self.pair.name!r}"
+                    )
+            given, relations, parts = chunk.triples[:, GIVEN[self.side]], chunk.triples[:, 1], []
+            weights = torch.tensor(self.mix.weights[self.pair.directed(relations, self.side)], device=device)
+            with exact_arithmetic(device):
+                for scorer, weight in zip(self.scorers, weights.T, strict=True):
+                    vectors = self.catalogue.given(scorer, self.pair, self.side, given, relations)
+                    queries = scorer.queries(vectors, torch.tensor(relations, device=device), self.side)
+                    parts.append(scorer.tempered(queries * weight[:, None]))
+            yield Block(ids_of(entities, given), _joined(parts))
+
+    def _fetch(self, scorer: Scorer, type: str, numbers: np.ndarray) -> Tensor:
+        return self.catalogue.vectors(scorer.views[type]).fetch(torch.tensor(numbers))
+
+
+def _metric(pair: Pair, scorers: list[Scorer], mix: Mix) -> SearchMetric:
+    if mix.rules:
+        raise InputError(
+            f"the score of the pair {pair.name!r} has evidence from the graph (train.mix.paths), which no "
+            "vector holds. Use predict, or export the vectors of an entity type."
+        )
+    if all(scorer.decoder.is_dot_product for scorer in scorers):
+        return "inner_product"
+    decoder = scorers[0].decoder
+    if len(scorers) == 1 and isinstance(decoder, Distance) and mix.weights[0, 0] > 0:
+        methods = ["score", "score_each", *(["lengths"] if decoder.norm == 1 else [])]
+        if all(getattr(type(decoder), name) is getattr(Distance, name) for name in methods):
+            return "l1" if decoder.norm == 1 else "l2"
+    raise InputError(
+        f"the score of the pair {pair.name!r} is no inner product and no single L1 or L2 distance, so no "
+        "vector index can give its answers. Use predict, or export the vectors of an entity type."
+    )
+
+
+def _runs(count: int) -> Iterator[np.ndarray]:
+    return (np.arange(start, min(start + BLOCK_ROWS, count)) for start in range(0, count, BLOCK_ROWS))
+
+
+def _joined(parts: list[Tensor]) -> np.ndarray:
+    return torch.cat(parts, 1).float().cpu().numpy()

@@ -1,0 +1,64 @@
+"""Entities that training never saw, which are known by their text and features alone."""
+
+from typing import Any
+
+import pyarrow as pa
+
+from kglink.errors import InputError
+from kglink.model.encoders.embedding import Embedding
+from kglink.model.encoders.features.features import Features
+from kglink.model.link_model import LinkModel
+from kglink.ranking.catalogue import ModelCatalogue
+from kglink.support.console import warn
+
+
+def grown_catalogue(catalogue: ModelCatalogue, type: str, table: Any) -> ModelCatalogue:
+    """Move the model to its graph with these entities, and encode them. An error leaves it as it was."""
+    model, old = catalogue.model, catalogue.graph
+    if type in old.entities:
+        _check_readable(model, type)
+    graph = old.with_entities(type, table)
+    for name in model.encoders[type]:
+        catalogue.of_encoder(type, name)  # The old entities keep their very vectors.
+    try:
+        model.use(graph)
+        grown = ModelCatalogue(model, known=catalogue.encoded)
+        for name in model.encoders[type]:
+            grown.of_encoder(type, name)
+    except BaseException:
+        model.use(old)
+        raise
+    return grown
+
+
+def table_of_text(model: LinkModel, type: str, text: str) -> pa.Table:
+    """One entity, in which each of the type's text encoders finds `text` once. Its other cells are blank."""
+    entities = model.graph.entities[type]
+    cells: dict[str, str] = {}
+    for encoder in model.encoders[type].values():
+        if not isinstance(encoder, Embedding | Features):
+            columns = [entities.spell(encoder.aliases.get(name, name)) for name in encoder.columns]
+            if not cells.keys() & set(columns):
+                cells[next((c for c in reversed(columns) if c != entities.id_column), columns[0])] = text
+    if not cells:
+        raise InputError(f"text: no encoder of {type!r} reads text")
+    if not text.strip():
+        raise InputError("text: is empty")
+    id = cells.get(entities.id_column, "?").strip()
+    while entities.find(pa.array([id]))[0] >= 0:
+        id += "\u200b"  # Ids must differ, and this adds no word for an encoder that reads the id.
+    cells[entities.id_column] = id
+    blank = entities.table.schema
+    return pa.table({f.name: [cells[f.name]] if f.name in cells else pa.nulls(1, f.type) for f in blank})
+
+
+def _check_readable(model: LinkModel, type: str) -> None:
+    readers = {name for name, encoder in model.encoders[type].items() if not isinstance(encoder, Embedding)}
+    if not readers:
+        raise InputError(
+            f"the type {type!r} has only an id embedding, so it cannot take new entities. Give it a text or "
+            "features encoder, or train on the larger graph with train.warm_start."
+        )
+    for pair, scorers in model.scorers.items():
+        if type in scorers[0].views and not any(readers & set(scorer.views[type][1]) for scorer in scorers):
+            warn(f"the pair {pair!r} knows {type!r} by id alone, so all new entities score alike in it")

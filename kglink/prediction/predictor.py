@@ -1,0 +1,194 @@
+"""The model as users see it."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from torch import Tensor
+
+from kglink.errors import InputError
+from kglink.evaluation.calibration.probabilities import Calibration
+from kglink.evaluation.metrics import Metric
+from kglink.evaluation.outputs import triple_outputs
+from kglink.prediction.answers import Answerer, Wanted, answer
+from kglink.prediction.assessment import assess
+from kglink.prediction.export import Block, Search, SearchMetric, entity_blocks
+from kglink.prediction.missing import missing_links
+from kglink.prediction.new_entities import grown_catalogue, table_of_text
+from kglink.prediction.pretrained import Pretrained
+from kglink.prediction.requests.reading import (
+    choose_pair,
+    choose_relation,
+    choose_side,
+    every_query,
+    one_query,
+    read_requests,
+)
+from kglink.prediction.scoring import score
+from kglink.schema import Side, Split
+
+Row = dict[str, Any]
+
+
+class Vectors(NamedTuple):
+    """`ids [n]` and their float32 `vectors [n, width]`."""
+
+    ids: list[str]
+    vectors: np.ndarray
+
+
+class SearchVectors(NamedTuple):
+    """Under `metric`, the nearest `candidates` of each of the `queries` are its best answers."""
+
+    queries: Vectors
+    candidates: Vectors
+    metric: SearchMetric
+
+
+class LinkPredictor(Pretrained):
+    """`LinkPredictor(schema, encoders={type: ...}, decoders={pair: ...}, dim=None)`.
+
+    A type has one encoder or a list, by default an `Embedding`. A pair has a decoder, a `Scorer` or a list.
+    `dim` defaults to the width of the widest transformer, or else to 256.
+
+    An entity is given by id or by name. `pair` and `relation` may be left out where only one fits. On several
+    processes, all make each call with the same arguments, and all get the whole result.
+    """
+
+    def predict(
+        self,
+        head: str | None = None,
+        relation: str | None = None,
+        tail: str | None = None,
+        *,
+        pair: str | None = None,
+        top_k: int = 10,
+        include_known: bool = False,
+        candidates: Any = None,
+        min_probability: float | None = None,
+    ) -> list[Row]:
+        """The best tails of `head`, or heads of `tail`: dicts with the triple, `score` and `probability`.
+
+        Args:
+            include_known: List the links of the graph's splits too.
+            candidates: The only entities that may answer: a list, a table, or `{type: list or table}`.
+            min_probability: List no less likely ones. If none is left, one row has None for the answer.
+        """
+        wanted = Wanted(top_k, include_known, candidates, min_probability)
+        with self.catalogue() as catalogue:
+            query = one_query(self.graph, pair=pair, head=head, relation=relation, tail=tail)
+            return list(_rows(answer(catalogue, Calibration.of(self.records), [query], wanted)))
+
+    def predict_many(
+        self, queries: Any, relation: str | None = None, *, pair: str | None = None, **options: Any
+    ) -> Iterator[Row]:
+        """Stream the answers to a table or list of queries in their order, with the options of `predict`.
+
+        A query is `head`, `relation` and `tail`, with the side to predict blank.
+        """
+        with self.catalogue() as catalogue:
+            requests = read_requests(self.graph, queries, whole=False, pair=pair, relation=relation)
+            yield from _rows(answer(catalogue, Calibration.of(self.records), requests, Wanted(**options)))
+
+    def predict_text(
+        self,
+        text: str,
+        relation: str | None = None,
+        *,
+        pair: str | None = None,
+        side: Side | None = None,
+        **options: Any,
+    ) -> list[Row]:
+        """The answers on `side` for a new entity with this text, which is then forgotten."""
+        with self.catalogue() as catalogue:
+            chosen = choose_pair(self.schema, pair, relation)
+            side = choose_side(chosen, side)
+            type, end = chosen.given_type(side), "head" if side == "tail" else "tail"
+            table, wanted = table_of_text(self, type, text), Wanted(**options)
+            id = table[self.graph.entities[type].id_column][0].as_py()
+            try:
+                grown = grown_catalogue(catalogue, type, table)
+                query = one_query(self.graph, pair=chosen.name, relation=relation, **{end: id})
+                tables = answer(grown, Calibration.of(self.records), [query], wanted, loops=False)
+                ends = [name for name in ("head", "tail") if getattr(chosen, name) == type]
+                return [row | {name: text for name in ends if row[name] == id} for row in _rows(tables)]
+            finally:
+                self.use(catalogue.graph)
+
+    def missing_links(
+        self, relation: str | None = None, *, pair: str | None = None, **options: Any
+    ) -> list[Row]:
+        """The `top_k` best-scored links of a whole relation, with the options of `predict`."""
+        with self.catalogue() as catalogue:
+            chosen = choose_pair(self.schema, pair, relation)
+            number, side = choose_relation(chosen, relation), choose_side(chosen, None)
+            answerer = Answerer(catalogue, Calibration.of(self.records), chosen, side, Wanted(**options))
+            return missing_links(answerer, number).to_pylist()
+
+    def score(self, triples: Any, relation: str | None = None, *, pair: str | None = None) -> list[Row]:
+        """The `score` and `probability` of each triple in a table, or in a list of tuples or dicts."""
+        with self.catalogue() as catalogue:
+            requests = read_requests(self.graph, triples, whole=True, pair=pair, relation=relation)
+            return list(_rows(score(catalogue, Calibration.of(self.records), requests)))
+
+    def outputs(self, triples: Any, relation: str | None = None, *, pair: str | None = None) -> Tensor:
+        """What the decoder's `outputs` says of m triples of one pair, in one batch: [m, ...]."""
+        with self.catalogue() as catalogue:
+            batches = list(read_requests(self.graph, triples, whole=True, pair=pair, relation=relation))
+            pairs = {found.name for batch in batches for found, *_ in batch.groups(self.schema)}
+            if len(pairs) != 1:
+                raise InputError(f"outputs: needs triples of one pair (got {sorted(pairs) or 'none'})")
+            outputs = triple_outputs(
+                catalogue, pairs.pop(), np.concatenate([batch.triples for batch in batches])
+            )
+            assert outputs is not None
+            return outputs
+
+    def add_entities(self, type: str, table: Any) -> None:
+        """Add entities that training never saw, from a table with the type's columns. Nothing is trained."""
+        with self.eval().catalogue() as catalogue:
+            self._catalogue = grown_catalogue(catalogue, type, table)
+
+    def embed(self, type: str | None = None) -> Vectors:
+        """The vectors of all entities of a type, as its encoders give them."""
+        if type is None and len(self.schema.entities) > 1:
+            raise InputError(f"name the entity type, as there are several: {list(self.schema.entities)}")
+        with self.catalogue() as catalogue:
+            return _vectors(entity_blocks(catalogue, type or next(iter(self.schema.entities))))
+
+    def embed_search(
+        self, relation: str | None = None, *, pair: str | None = None, side: Side | None = None
+    ) -> SearchVectors:
+        """Vectors with which an index such as FAISS gives the answers of `predict`, known links included."""
+        with self.catalogue() as catalogue:
+            chosen = choose_pair(self.schema, pair, relation)
+            search = Search(catalogue, chosen, choose_side(chosen, side))
+            queries = every_query(self.schema, chosen, choose_relation(chosen, relation), search.side)
+            return SearchVectors(
+                _vectors(search.queries(queries)), _vectors(search.candidates()), search.metric
+            )
+
+    def evaluate(
+        self,
+        split: Split = "test",
+        *,
+        sample: int | None = None,
+        candidates: Any = None,
+        metrics: Sequence[Metric] = (),
+    ) -> dict[str, Any]:
+        """The filtered ranking metrics of a split, and those of the probabilities where there are some."""
+        with self.catalogue() as catalogue:
+            calibration = Calibration.of(self.records)
+            return assess(
+                catalogue, calibration, split, sample=sample, candidates=candidates, metrics=metrics
+            ).metrics
+
+
+def _rows(tables: Iterable[pa.Table]) -> Iterator[Row]:
+    return (row for table in tables for row in table.to_pylist())
+
+
+def _vectors(blocks: Iterable[Block]) -> Vectors:
+    ids, vectors = zip(*blocks, strict=True)
+    return Vectors(pa.concat_arrays(ids).to_pylist(), np.concatenate(vectors))

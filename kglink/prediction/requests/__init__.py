@@ -1,0 +1,1 @@
+"""From the queries that people write to numbers."""

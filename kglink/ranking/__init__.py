@@ -1,0 +1,1 @@
+"""Scoring queries against all candidates: exact ranks and top-k."""

@@ -1,0 +1,1 @@
+"""What a run shows: the terminal, trackers and the report."""

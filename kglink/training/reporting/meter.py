@@ -1,0 +1,97 @@
+"""The figures of a line of `history.jsonl`. Losses are of its step; the rest, of the steps since the last."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import Any, TypeVar
+
+import psutil
+import torch
+
+from kglink.batching.batch import Batch
+from kglink.batching.sampler import Sampler
+from kglink.model.encoders.text.transformer import Transformer
+from kglink.model.link_model import LinkModel
+from kglink.training.step import QueryLosses
+
+B = TypeVar("B", bound=Batch)
+
+
+class Meter:
+    def __init__(self, model: LinkModel, sampler: Sampler) -> None:
+        self.model, self.world, self.sampler = model, model.world, sampler
+        self.counts: dict[str, float] = defaultdict(float)
+        self.transformers = [
+            encoder for _, encoder in model.each_encoder() if isinstance(encoder, Transformer)
+        ]
+
+    def batches(self, loader: Iterable[tuple[B, B]]) -> Iterator[tuple[B, B]]:
+        """The loader's batches, each on the host and on the device. A step begins when one is asked for."""
+        self._begin()
+        for host, batch in loader:
+            self.counts["loading"] += time.perf_counter() - self.began
+            self.counts["triples"] += sum(len(rows) for rows in host.pairs.values())
+            for type, attached in host.entities.items():
+                self.counts["entities"] += len(attached.ids)
+                self.counts["cost"] += int(
+                    self.sampler.costs[attached.ids.numpy() + self.sampler.nodes.starts[type]].sum()
+                )
+            yield host, batch
+            self._begin()
+
+    def _begin(self) -> None:
+        self.began, self.world.seconds_waited = time.perf_counter(), 0.0
+        for encoder in self.transformers:
+            encoder.tokens_read = encoder.tokens_padded = 0
+
+    def end_step(self) -> float:
+        """Returns the step's seconds."""
+        seconds = time.perf_counter() - self.began
+        self.counts["seconds"] += seconds
+        self.counts["waiting"] += self.world.seconds_waited
+        self.counts["tokens"] += sum(encoder.tokens_read for encoder in self.transformers)
+        self.counts["padded"] += sum(encoder.tokens_padded for encoder in self.transformers)
+        return seconds
+
+    def record(self, losses: list[QueryLosses]) -> dict[str, Any]:
+        """Collective."""
+        self.counts["memory"] = self._memory()
+        gathered = self.world.gather_objects((self.counts, self._loss_sums(losses)))
+        each, self.counts = [counts for counts, _ in gathered], defaultdict(float)
+        total = {
+            key: sum(counts[key] for counts in each)
+            for key in ("triples", "entities", "cost", "tokens", "padded")
+        }
+        sums: dict[tuple[str, str], list[float]] = {}
+        for key, loss, queries in (row for _, rows in gathered for row in rows):
+            sums[key] = [a + b for a, b in zip(sums.get(key, [0, 0]), (loss, queries), strict=True)]
+        record: dict[str, Any] = {"loss_by_pair": {}, "loss_by_side": {}, "loss_by_relation": {}}
+        for (group, name), (loss, queries) in sorted(sums.items()):
+            record[f"loss_by_{group}"][name] = loss / queries
+        return record | {
+            "triples_per_second": total["triples"] / max(counts["seconds"] for counts in each),
+            "entities_per_triple": total["entities"] / total["triples"],
+            "padding": total["padded"] / max(total["tokens"], 1),
+            "loading": max(counts["loading"] / counts["seconds"] for counts in each),
+            "share": [counts["cost"] / total["cost"] for counts in each],
+            "waiting": [counts["waiting"] / counts["seconds"] for counts in each],
+            "memory_mb": [counts["memory"] / 2**20 for counts in each],
+        }
+
+    def _loss_sums(self, losses: list[QueryLosses]) -> list[tuple[tuple[str, str], float, int]]:
+        rows = []
+        for found in losses:
+            names = self.model.schema.pairs[found.pair].relations
+            counts, sums = (
+                found.relations.bincount().tolist(),
+                found.relations.bincount(found.losses).tolist(),
+            )
+            for name, loss, queries in zip(names, sums, counts, strict=False):
+                keys = [("pair", found.pair), ("side", found.side), ("relation", name)]
+                rows += [(key, loss, queries) for key in keys if queries]
+        return rows
+
+    def _memory(self) -> int:
+        if self.world.device.type == "cuda":
+            return torch.cuda.max_memory_allocated(self.world.device)
+        return psutil.Process().memory_info().rss

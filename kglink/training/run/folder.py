@@ -1,0 +1,134 @@
+"""The folder that a run writes to."""
+
+import fcntl
+import json
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from kglink.distributed.launcher import attempt_folder
+from kglink.distributed.world import World
+from kglink.errors import InputError, KglinkError
+from kglink.support.console import warn
+from kglink.support.files import discard, read_json, set_aside, write_json, write_text, writing
+
+HISTORY = "history.jsonl"
+ENTRIES = ("metrics.json", "checkpoints", "model", HISTORY, "config.yaml", "report.html", "wandb")
+
+
+class RunFolder:
+    """Every process may call its methods. Only the main one writes."""
+
+    def __init__(self, path: Path, world: World) -> None:
+        self.path, self.world = path, world
+        self.history, self.metrics, self.model = path / HISTORY, path / "metrics.json", path / "model"
+
+    @contextmanager
+    def claimed(self) -> Iterator[None]:
+        """Keep other jobs out, and check that all processes see one folder. Collective."""
+        with ExitStack() as stack:
+            refusal = None
+            if self.world.is_main:
+                try:
+                    self._refuse_foreign_files()
+                    self._lock(stack)
+                except KglinkError as error:
+                    refusal = error
+            if refusal := self.world.gather_objects(refusal)[0]:
+                raise refusal
+            if self.world.size > 1:
+                self._check_shared()
+            yield
+
+    def _refuse_foreign_files(self) -> None:
+        if self.path.is_file():
+            raise InputError(f"output: {self.path} is a file, and a run needs a folder")
+        signs = (".lock", HISTORY, "checkpoints/step-*/manifest.json")
+        is_run = any(any(self.path.glob(sign)) for sign in signs)
+        if not is_run and (taken := [name for name in ENTRIES[:-1] if (self.path / name).exists()]):
+            raise InputError(f"output: {self.path} is no run folder, and a run would replace its {taken[0]}")
+
+    def _lock(self, stack: ExitStack) -> None:
+        """The lock ends with this process, however that ends, and loader workers do not inherit it."""
+        with writing(self.path):
+            self.path.mkdir(parents=True, exist_ok=True)
+            lock = stack.enter_context((self.path / ".lock").open("a"))
+            (self.path / "checkpoints").mkdir(exist_ok=True)
+        try:
+            fcntl.lockf(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except (BlockingIOError, PermissionError):
+            raise InputError(f"output: another job is training in {self.path}") from None
+        except OSError as error:
+            warn(f"{self.path} cannot be locked ({error.strerror}), so take care that no other job uses it")
+
+    def _check_shared(self) -> None:
+        token = self.path / self.world.gather_objects(f".job-{secrets.token_hex(8)}")[0]
+        if self.world.is_main:
+            with writing(self.path):
+                token.touch()
+        self.world.barrier()
+        is_unseen = self.world.any(not token.exists())
+        discard(token)
+        if is_unseen:
+            raise InputError(f"output: {self.path} must be one folder that all machines share")
+
+    def clear(self) -> None:
+        """Delete the run, and nothing else that is in its folder. Collective.
+
+        A launcher repeats `--overwrite` when it restarts a job. Only the first attempt to get here deletes.
+        """
+        if self.world.is_main:
+            attempt, record = attempt_folder(), self.path / ".overwritten"
+            launch = attempt.parent.name if attempt else ""
+            if not (self.world.is_restart and record.exists() and record.read_text("utf-8") == launch):
+                with writing(self.path):
+                    self._delete()
+                write_text(record, launch)
+        self.world.barrier()
+
+    def _delete(self) -> None:
+        for entry in [*(self.path / name for name in ENTRIES), set_aside(self.model)]:
+            if entry.is_dir() and not entry.is_symlink():
+                shutil.rmtree(entry)
+            else:
+                entry.unlink(missing_ok=True)
+        (self.path / "checkpoints").mkdir()
+
+    def finished_metrics(self, steps: int, mix: dict[str, Any]) -> dict[str, Any] | None:
+        """The content of `metrics.json`, if it and the model are of so many steps and of this `train.mix`."""
+        with suppress(OSError, ValueError, KeyError, TypeError):
+            metrics = read_json(self.metrics)
+            facts = metrics["train"]  # Its mix lacks any key of a later kglink.
+            if facts["steps"] == steps and facts["mix"].items() <= mix.items() and self.model.is_dir():
+                return metrics
+        return None
+
+    def start(self, config: dict[str, Any], logged_up_to: int) -> None:
+        """Write the config, and drop from the history the steps that will be taken again."""
+        if self.world.is_main:
+            write_text(self.path / "config.yaml", yaml.safe_dump(config, sort_keys=False, allow_unicode=True))
+            lines = self.history.read_bytes().splitlines(keepends=True) if self.history.exists() else []
+            write_text(
+                self.history, "".join(line.decode() for line in lines if _step_of(line) <= logged_up_to)
+            )
+
+    def log(self, record: dict[str, Any]) -> None:
+        if self.world.is_main:
+            with writing(self.history), self.history.open("a", encoding="utf-8") as file:
+                file.write(json.dumps(record) + "\n")
+
+    def finish(self, metrics: dict[str, Any]) -> None:
+        if self.world.is_main:
+            write_json(self.metrics, metrics)
+
+
+def _step_of(line: bytes) -> float:
+    try:
+        return json.loads(line)["step"] if line.endswith(b"\n") else float("inf")
+    except (ValueError, KeyError, TypeError):
+        return float("inf")  # A kill cut it short.

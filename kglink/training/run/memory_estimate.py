@@ -1,0 +1,156 @@
+"""About how much memory a run needs, so that one that cannot fit is refused before it starts."""
+
+import copy
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+import torch
+
+from kglink.distributed.launch_checks import uses_fsdp
+from kglink.distributed.world import World
+from kglink.errors import InputError
+from kglink.model.decoders.base import Decoder
+from kglink.model.encoders.base import Encoder
+from kglink.model.encoders.embedding import Embedding
+from kglink.model.encoders.features.features import Features
+from kglink.model.encoders.text.transformer import Transformer
+from kglink.model.link_model import LinkModel
+from kglink.training.arguments import TrainingArguments
+
+BASE = 500 * 2**20  # Python and its libraries.
+ACTIVATIONS = 12  # Numbers that a transformer layer keeps for each token and unit of its width, at the least.
+TRAINED = 20  # Bytes of a weight, its gradient, a copy of that in the reduction, and two moments.
+GROUPS, OWN_GROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
+
+REMEDIES = {
+    "tables": "lower `dim` or `buckets`, or use more GPUs or machines",
+    "entity vectors": "lower `dim`, or use more GPUs or machines",
+    "decoders": "lower `dim`, or choose another `decoder`",
+    "networks": "lower `dim` or `max_categories`, set `frozen` or `lora` on the transformer, or use FSDP",
+    "candidates": "lower `dim` or train.negatives.uniform",
+    "scores": "lower train.negatives.uniform or train.batch_size, or raise train.accumulation",
+    "activations": "raise train.accumulation, or lower train.batch_size, train.batch_tokens or `max_tokens`",
+}
+
+
+def estimate(model: LinkModel, args: TrainingArguments, processes: int) -> dict[str, float]:
+    """The bytes of each part on one process. The model need only be fitted; nothing large is made."""
+    encoders = [group[0][1] for group in model.sharing().values()]
+    rows = sum(e.fitted["count"] if isinstance(e, Embedding) else getattr(e, "buckets", 0) for e in encoders)
+    encoded = sum(
+        count * (len(model.encoders[type]) + 1)
+        for type, count in model.schema.entities.items()
+        if not all(isinstance(encoder, Embedding) for encoder in model.encoders[type].values())
+    )
+    triples = min(count for count in (args.batch_size, model.training_triples) if count)
+    pools = {
+        type: min(args.negatives.uniform_count(type, count) + triples * (1 + args.negatives.hard), count)
+        for type, count in model.schema.entities.items()
+    }
+    pool = max(pools[pair.answer_type(side)] for pair in model.schema.pairs.values() for side in pair.sides)
+    pieces = processes * args.accumulation
+    return {
+        "tables": 4 * rows * 2 * model.dim / processes,
+        "entity vectors": 4 * encoded * model.dim / processes,
+        "decoders": TRAINED * _decoder_numbers(model),
+        "networks": sum(_network_bytes(encoder, model, processes) for encoder in encoders),
+        "candidates": 24 * pool * model.dim,
+        "scores": 12 * pool * triples / pieces,
+        "activations": _activations(model, args, pools) / pieces,
+    }
+
+
+def check_fits(parts: dict[str, float], world: World) -> None:
+    needed = sum(parts.values()) + BASE
+    if world.device.type == "cuda":
+        capacity, where = torch.cuda.get_device_properties(world.device).total_memory, "a GPU"
+    else:
+        capacity, where = _machine_memory(), "this machine"
+        needed *= world.size_on_machine
+    if needed > capacity:
+        largest = max(parts, key=parts.__getitem__)
+        raise InputError(
+            f"this run needs about {size(needed)} of memory and {where} has {size(capacity)}. "
+            f"Most of it is for {largest}: {REMEDIES[largest]}."
+        )
+
+
+def summary(parts: dict[str, float]) -> str:
+    largest = [f"{name} {size(value)}" for name, value in parts.items() if value >= 2**20]
+    return f"about {size(sum(parts.values()) + BASE)} ({', '.join([*largest, f'libraries {size(BASE)}'])})"
+
+
+def size(count: float) -> str:
+    return f"{count / 2**30:,.1f} GB" if count >= 2**30 else f"{count / 2**20:,.0f} MB"
+
+
+def _network_bytes(encoder: Encoder, model: LinkModel, processes: int) -> float:
+    if isinstance(encoder, Transformer):
+        shards = processes if uses_fsdp() and not encoder.frozen else 1
+        backbone = sum(weight.numel() for weight in encoder.backbone.parameters()) / shards
+        projection = encoder.width * model.dim * (encoder.frozen or encoder.width != model.dim)
+        return (4 if encoder.frozen or encoder.lora else TRAINED) * backbone + TRAINED * projection
+    if isinstance(encoder, Features) and not model.is_built:
+        return TRAINED * _numbers_if_built(encoder, 1) * model.dim  # Each of its weights is rows of `dim`.
+    return TRAINED * sum(weight.numel() for weight in encoder.parameters())
+
+
+def _decoder_numbers(model: LinkModel) -> float:
+    numbers = 0.0
+    for pair, scorer in model.each_scorer():
+        decoder, relations = scorer.decoder, 2 * len(model.schema.pairs[pair].relations)
+        if model.is_built or not type(decoder).__module__.startswith("kglink."):
+            numbers += sum(weight.numel() for weight in decoder.parameters())
+            continue
+        try:
+            with torch.device("meta"):
+                numbers += _numbers_if_built(decoder, relations, model.dim)
+        except InputError:  # The real build reports that, with its key.
+            pass
+        except (RuntimeError, TypeError):  # More bytes than torch can count.
+            numbers += 2.0**61
+    return numbers
+
+
+def _numbers_if_built(part: Encoder | Decoder, *sizes: int) -> int:
+    part = copy.deepcopy(part)
+    with torch.random.fork_rng(devices=[]):
+        part.build(*sizes)
+    return sum(weight.numel() for weight in part.parameters())
+
+
+def _activations(model: LinkModel, args: TrainingArguments, pools: dict[str, int]) -> float:
+    total = 0.0
+    for type, encoder in model.each_encoder():
+        if isinstance(encoder, Transformer) and not encoder.frozen:
+            sample = encoder.prepare(encoder.aliased(model.graph.entities[type].slice(0, 256)))
+            tokens = pools[type] * float(encoder.costs(sample).mean())  # type: ignore[union-attr]
+            layers = getattr(encoder.config, "num_hidden_layers", 12)
+            kept = layers + ACTIVATIONS if encoder.gradient_checkpointing else layers * ACTIVATIONS
+            total += (
+                min(tokens, args.batch_tokens or tokens)
+                * encoder.width
+                * kept
+                * (4 if args.precision == "fp32" else 2)
+            )
+    return total
+
+
+def _machine_memory() -> int:
+    """The least of the machine's memory and the limits of a container or a cluster's job."""
+    limits = [psutil.virtual_memory().total]
+    for path in _limit_files():
+        with suppress(OSError, ValueError):  # Without a limit the file is missing, or says "max".
+            limits.append(int(path.read_text(encoding="ascii")))
+    return min(limits)
+
+
+def _limit_files() -> Iterator[Path]:
+    """Those of this process's control groups, of version 2 or 1, and of the groups above them."""
+    for line in OWN_GROUPS.read_text(encoding="utf-8").splitlines() if OWN_GROUPS.exists() else ():
+        _, controller, name = line.split(":", 2)
+        if file := {"": "memory.max", "memory": "memory.limit_in_bytes"}.get(controller):
+            group = Path(name.lstrip("/"))
+            yield from (GROUPS / controller / folder / file for folder in (group, *group.parents))

@@ -1,0 +1,93 @@
+"""The end of a run: evaluate the best model, save it, and report."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from kglink.data.graph import Graph
+from kglink.evaluation.calibration.probabilities import RECORD, Calibration
+from kglink.evaluation.calibration.score_weights import fit_mixes
+from kglink.evaluation.evaluator import Evaluation, evaluate
+from kglink.evaluation.metrics import Metric
+from kglink.prediction.predictor import LinkPredictor
+from kglink.ranking import mix
+from kglink.ranking.catalogue import Catalogue
+from kglink.schema import Split
+from kglink.support.console import warn
+from kglink.training.arguments import TrainingArguments
+from kglink.training.reporting.report import write_report
+from kglink.training.reporting.trackers import Tracker
+from kglink.training.run.folder import RunFolder
+from kglink.training.validation import held_out_splits
+
+WORST_QUERIES = 50
+
+
+def conclude(
+    model: LinkPredictor,
+    args: TrainingArguments,
+    custom: Sequence[Metric],
+    run: RunFolder,
+    tracker: Tracker,
+    config: dict[str, Any],
+    facts: dict[str, Any],
+) -> dict[str, Any]:
+    """Returns the content of `metrics.json`, which is written once the model is safe. Collective."""
+    with model.eval().catalogue() as catalogue:
+        catalogue.mixes = fit_mixes(catalogue, **dict(args.mix), sample=args.eval_sample)
+        model.records[mix.RECORD] = {pair: fitted.to_dict() for pair, fitted in catalogue.mixes.items()}
+        evaluations = {
+            split: evaluate(catalogue, split, sample=args.eval_sample, metrics=custom)
+            for split in held_out_splits(model)
+        }
+        _calibrate(model, catalogue, evaluations)
+    model.records["metrics"] = {split: evaluation.metrics for split, evaluation in evaluations.items()}
+    model.save_pretrained(run.path / "model")
+    metrics = {"train": facts, **model.records["metrics"]}
+
+    # Single queries come from `valid` where there is one: looking into them is a kind of tuning.
+    shown = next(iter(evaluations.values()), Evaluation({}, []))
+    ranks = np.concatenate([np.empty(0), *(result.ranks for result in shown.results)])
+    worst = _worst_queries(model.graph, shown)
+    if model.world.is_main:
+        write_report(run.path, run.path.absolute().name, config, metrics, ranks, worst)
+    run.finish(metrics)
+    tracker.finish(metrics, ranks, worst, run.path / "model")
+    return metrics
+
+
+def _calibrate(model: LinkPredictor, catalogue: Catalogue, evaluations: Mapping[Split, Evaluation]) -> None:
+    """Fit the probabilities and add their metrics. A trained model is worth saving without them."""
+    model.records.pop(RECORD, None)
+    try:
+        calibration = Calibration.fit(catalogue)
+        measured = {split: calibration.metrics(catalogue, split) for split in evaluations}
+    except Exception as error:
+        if model.world.size > 1 and isinstance(error, OSError | MemoryError | torch.OutOfMemoryError):
+            raise  # The other processes may not have this error, and are waiting in a collective.
+        warn(f"calibration failed, so the model gives scores but no probabilities: {error!r}")
+        return
+    model.records[RECORD] = calibration.fitted
+    for split, evaluation in evaluations.items():
+        evaluation.metrics.update(measured[split])
+
+
+def _worst_queries(graph: Graph, evaluation: Evaluation) -> list[dict[str, Any]]:
+    def name(type: str, number: int) -> str:
+        entities = graph.entities[type]
+        return str(entities.table[entities.name_column or entities.id_column][number].as_py())
+
+    rows = []
+    for result in evaluation.results:
+        pair = result.pair
+        for row in np.argsort(-result.ranks, kind="stable")[:WORST_QUERIES]:
+            head, relation, tail = result.triples[row].tolist()
+            names = {
+                "head": name(pair.head, head),
+                "relation": pair.relations[relation],
+                "tail": name(pair.tail, tail),
+            }
+            rows.append({"pair": pair.name, "side": result.side, **names, "rank": float(result.ranks[row])})
+    return sorted(rows, key=lambda row: -row["rank"])[:WORST_QUERIES]

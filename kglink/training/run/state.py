@@ -1,0 +1,93 @@
+"""All that training changes: the weights, the optimiser and the progress. It is saved and restored as one."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from torch import nn
+
+from kglink.distributed.world import World
+from kglink.errors import InputError
+from kglink.model.saving import load_weights, save_weights
+from kglink.prediction.predictor import LinkPredictor
+from kglink.support.files import sync
+from kglink.training.arguments import TrainingArguments
+from kglink.training.optimizer import Optimizer
+from kglink.training.run.checkpoints import Checkpoints
+from kglink.training.run.folder import HISTORY
+from kglink.training.run.identity import check_same, identity_of
+from kglink.training.run.progress import Progress
+from kglink.training.setup import make_weights
+
+
+class State:
+    """Starts from the latest checkpoint in `args.output`, or else afresh. Collective, like `save`."""
+
+    def __init__(self, model: LinkPredictor, args: TrainingArguments, world: World) -> None:
+        self.model, self.args = model, args
+        self.checkpoints = Checkpoints(args.output / "checkpoints", world)
+        self.progress, self.identity = Progress(), identity_of(model, args)
+        self.resumed_from: int | None = None
+        self._saved: dict[str, Any] | None = None
+
+        if latest := self.checkpoints.latest():
+            check_same(args.output, latest[2], self.identity)
+        elif (args.output / "model").exists():
+            raise InputError(
+                f"{args.output} holds a finished run without checkpoints; --overwrite replaces it"
+            )
+        make_weights(model, args, world, resuming=latest is not None)
+        self.optimizer = Optimizer(model, args)
+        if latest:
+            self._restore(*latest[:2])
+        if (limit := [args.epochs, args.max_steps, args.patience]) != self.progress.limit:
+            if self.progress.stopped_early:  # Whoever moves the limit wants the run to go on.
+                self.progress.stopped_early, self.progress.stale = False, 0
+            self.progress.limit = limit
+
+    @property
+    def is_over(self) -> bool:
+        progress, args = self.progress, self.args
+        if args.max_steps is not None:
+            return progress.stopped_early or progress.step >= args.max_steps
+        return progress.stopped_early or progress.epoch >= (args.epochs or 0)
+
+    @property
+    def share_done(self) -> float | None:
+        """None for a stream that is not limited by steps, as its length is unknown."""
+        progress, args, triples = self.progress, self.args, self.model.training_triples
+        if args.max_steps is not None:
+            return progress.step / max(args.max_steps, 1)
+        return triples and (progress.epoch + progress.position / triples) / (args.epochs or 1)
+
+    def save(self) -> None:
+        def write(folder: Path) -> None:
+            save_weights(self.model, folder, frozen=False)
+            self.optimizer.save(folder / "optimizer")
+            if self.model.world.is_main and (history := self.args.output / HISTORY).exists():
+                sync(history)  # The steps before a checkpoint are never logged again.
+
+        if self._saved != asdict(self.progress):
+            self.checkpoints.save(self.progress, self.identity, write)
+            self._saved = asdict(self.progress)
+
+    def align_buffers(self) -> None:
+        """Before the model is evaluated: take the main process's buffers, which are the ones that are saved.
+
+        Running statistics, as of batch normalisation, follow each process's own shares.
+        """
+        for tensor in self.model.weights().values():
+            if not isinstance(tensor, nn.Parameter):
+                self.model.world.copy_from_main(tensor)
+
+    def load_best(self) -> None:
+        self.align_buffers()
+        if self.progress.best and self.progress.best_step != self.progress.step:
+            load_weights(self.model.train(), self.checkpoints.folder / self.progress.best, frozen=False)
+        self.model.eval()
+
+    def _restore(self, folder: Path, progress: Progress) -> None:
+        load_weights(self.model.train(), folder, frozen=False)
+        self.optimizer.load(folder / "optimizer")
+        self.progress, self.resumed_from = progress, progress.step
+        self._saved = asdict(progress)

@@ -36,7 +36,7 @@ from kglink.data.store import (
 from kglink.data.stream import End, Stream
 from kglink.errors import InputError, suggest
 from kglink.schema import SPLITS, Side, Split
-from kglink.support.files import build_once, cache_root, writing
+from kglink.support.files import atomic, build_once, cache_root, current_folder
 from kglink.support.hashing import digest
 
 PathLike = str | os.PathLike[str]
@@ -103,7 +103,7 @@ class Graph:
     @classmethod
     def open(cls, folder: PathLike) -> Self:
         """Open a store, or what `save` wrote."""
-        return cls(folder)
+        return cls(current_folder(Path(folder)))
 
     @classmethod
     def from_pyg(cls, data: Any, **settings: Any) -> Self:
@@ -186,15 +186,11 @@ class Graph:
 
     def save(self, folder: PathLike, columns: Mapping[str, Sequence[str]] | None = None) -> None:
         """Write a copy that stands alone. With `columns`, a type keeps only those, its ids and its names."""
-        folder = Path(folder).absolute()
-        partial = folder.with_name(folder.name + ".partial")
-        with writing(folder):
+        folder = Path(folder).resolve()
+        with atomic(folder) as partial:
             if folder.exists() and any(folder.iterdir()) and not (folder / MANIFEST).exists():
                 raise InputError(f"{folder}: holds other files; a graph needs a folder of its own")
-            shutil.rmtree(partial, ignore_errors=True)
             self._copy(partial, columns)
-            shutil.rmtree(folder, ignore_errors=True)
-            partial.rename(folder)
 
     def __repr__(self) -> str:
         triples = {name: {s: len(self.triples(name, s)) for s in SPLITS} for name in self.schema.pairs}

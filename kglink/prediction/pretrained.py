@@ -1,7 +1,6 @@
 """Saving a model to a folder or the Hub, and loading it."""
 
 import os
-import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from inspect import signature
@@ -17,14 +16,7 @@ from kglink.model.link_model import LinkModel
 from kglink.model.saving import CONFIG, load_model, read_config, save_model
 from kglink.prediction.card import model_card
 from kglink.ranking.catalogue import ModelCatalogue
-from kglink.support.files import (
-    current_folder,
-    removed_on_failure,
-    replace_folder,
-    write_json,
-    write_text,
-    writing,
-)
+from kglink.support.files import atomic, current_folder, write_json, write_text
 
 
 class Pretrained(LinkModel, ModelHubMixin):
@@ -66,10 +58,8 @@ class Pretrained(LinkModel, ModelHubMixin):
         folder = Path(save_directory).resolve()
         if folder.is_file() or (folder.exists() and any(folder.iterdir())):
             read_config(folder)  # Only a model may be replaced.
-        partial = folder.with_name(folder.name + ".partial")
-        with self.catalogue() as catalogue, writing(folder), removed_on_failure(partial, self.world.is_main):
+        with self.catalogue() as catalogue, atomic(folder, is_main=self.world.is_main) as partial:
             if self.world.is_main:
-                shutil.rmtree(partial, ignore_errors=True)
                 partial.mkdir(parents=True)
             self.world.barrier()
             config = save_model(self, partial) | {"records": self.records}
@@ -78,8 +68,7 @@ class Pretrained(LinkModel, ModelHubMixin):
             if self.world.is_main:
                 write_text(partial / "README.md", model_card(config, self.schema))
                 write_json(partial / CONFIG, config)
-                replace_folder(partial, folder)
-            self.world.barrier()
+        self.world.barrier()
 
     @staticmethod
     def saved_records(folder: Path) -> dict[str, Any]:
@@ -141,9 +130,5 @@ def find_model(name: str | os.PathLike[str], hub_arguments: dict[str, Any]) -> P
         ) from error
 
 
-def _default_device() -> torch.device:
-    return (
-        torch.device("cuda", torch.cuda.current_device())
-        if torch.cuda.is_available()
-        else torch.device("cpu")
-    )
+def _default_device() -> str:
+    return f"cuda:{torch.cuda.current_device()}" if torch.cuda.is_available() else "cpu"

@@ -39,14 +39,29 @@ def writing(path: Path) -> Iterator[None]:
 
 
 @contextmanager
-def removed_on_failure(partial: Path, remove: bool = True) -> Iterator[None]:
-    """Leave a full disk no fuller. Of several processes that write one folder, one should `remove` it."""
-    try:
-        yield
-    except BaseException:
-        if remove:
-            discard(partial)
-        raise
+def atomic(path: Path, partial_name: str = "", is_main: bool = True) -> Iterator[Path]:
+    """Where to write a file or a folder, which takes the place of `path` when the block ends without error.
+
+    Several processes may fill one folder. The one that `is_main` makes it, and leaves the block only after
+    the others have written their parts.
+    """
+    partial = path.with_name(partial_name or f"{path.name}.partial")
+    with writing(path):
+        if not is_main:
+            yield partial
+            return
+        discard(partial)  # A kill may have left it.
+        try:
+            yield partial
+            # Without this, a power cut could leave a file with its name and size but not its content.
+            for entry in [*partial.rglob("*"), partial]:
+                sync(entry)
+            if partial.is_dir():
+                _replace_folder(partial, path)
+            else:
+                partial.replace(path)
+        finally:
+            discard(partial)  # Leave a full disk no fuller.
 
 
 def discard(path: Path) -> None:
@@ -65,11 +80,6 @@ def sync(path: Path) -> None:
         os.close(descriptor)
 
 
-def sync_tree(folder: Path) -> None:
-    for path in [*folder.rglob("*"), folder]:
-        sync(path)
-
-
 def create_array(path: Path, dtype: type, shape: tuple[int, ...]) -> np.memmap:
     """A new `.npy` file, mapped for writing.
 
@@ -84,11 +94,8 @@ def create_array(path: Path, dtype: type, shape: tuple[int, ...]) -> np.memmap:
 
 def write_text(path: Path, text: str) -> None:
     """Replace `path` in one step."""
-    partial = path.with_name(path.name + ".partial")
-    with writing(path), removed_on_failure(partial):
+    with atomic(path) as partial:
         partial.write_text(text, encoding="utf-8")
-        sync(partial)
-        partial.replace(path)
 
 
 def write_json(path: Path, value: Any) -> None:
@@ -99,23 +106,21 @@ def read_json(path: Path) -> Any:
     return json.loads(path.read_text(encoding="utf-8"))
 
 
-def replace_folder(new: Path, folder: Path) -> None:
+def _replace_folder(new: Path, folder: Path) -> None:
     """Put the folder `new` in the place of `folder`. Entries of the old one that `new` lacks are kept.
 
     That takes two renames. If a kill comes between them, `current_folder` still finds the old one.
     """
-    with writing(folder):
-        sync_tree(new)
-        if folder.exists():
-            _finish_replacing(folder)  # An earlier call may have been killed.
-            folder.rename(set_aside(folder))
-        new.rename(folder)
-        sync(folder.parent)
-        _finish_replacing(folder)
+    if folder.exists():
+        _finish_replacing(folder)  # An earlier call may have been killed.
+        folder.rename(set_aside(folder))
+    new.rename(folder)
+    sync(folder.parent)
+    _finish_replacing(folder)
 
 
 def current_folder(folder: Path) -> Path:
-    """Where to read a folder that `replace_folder` writes."""
+    """Where to read a folder that `atomic` writes."""
     return folder if folder.exists() or not set_aside(folder).exists() else set_aside(folder)
 
 
@@ -153,17 +158,12 @@ def build_once(folder: Path, build: Callable[[Path], None]) -> Path:
 
 
 def _build(folder: Path, build: Callable[[Path], None]) -> None:
-    partial = folder.with_name(folder.name + ".partial")
-    for leftover in (folder, partial):
+    for leftover in (folder, folder.with_name(f"{folder.name}.partial")):
         if leftover.exists():
             warn(f"the cache {leftover} is incomplete; building it again")
             shutil.rmtree(leftover)
-    partial.mkdir()
-    try:
+    with atomic(folder) as partial:
+        partial.mkdir()
         build(partial)
         files = [path for path in partial.rglob("*") if path.is_file()]
         write_json(partial / SIZES, {str(path.relative_to(partial)): path.stat().st_size for path in files})
-        sync_tree(partial)  # After a power cut, a file can have its size and not its content.
-        partial.rename(folder)
-    finally:
-        shutil.rmtree(partial, ignore_errors=True)

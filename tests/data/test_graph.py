@@ -227,6 +227,21 @@ def test_a_saved_graph_stands_alone(papers, tmp_path):
     assert not any(str(tmp_path).encode() in path.read_bytes() for path in files)
 
 
+def test_a_kill_while_a_graph_is_saved_again_leaves_a_whole_one(papers, tmp_path, monkeypatch):
+    graph, rename = Graph.from_tables(**papers), Path.rename
+    graph.save(tmp_path / "saved")
+
+    def rename_until_killed(path, target):
+        if path.name == "saved.partial":
+            raise KeyboardInterrupt
+        rename(path, target)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Path, "rename", rename_until_killed)
+        graph.save(tmp_path / "saved")
+    assert Graph.open(tmp_path / "saved").fingerprint == graph.fingerprint
+
+
 def test_saving_and_opening_refuse_the_wrong_folder(papers, tmp_path):
     graph = Graph.from_tables(**papers)
     with pytest.raises(InputError, match="holds other files"):

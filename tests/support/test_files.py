@@ -7,7 +7,7 @@ import pytest
 
 from kglink.errors import KglinkError
 from kglink.prediction.pretrained import find_model
-from kglink.support.files import build_once, create_array, current_folder, replace_folder, write_text, writing
+from kglink.support.files import atomic, build_once, create_array, current_folder, write_text, writing
 from tests.faults import full_disk
 
 
@@ -22,6 +22,11 @@ def folder_of(path, **files):
     return path
 
 
+def replace(folder, **files):
+    with atomic(folder) as partial:
+        folder_of(partial, **files)
+
+
 def content(folder):
     return {path.name: path.read_text() for path in folder.iterdir()}
 
@@ -31,6 +36,24 @@ def test_a_failed_write_keeps_the_old_text(tmp_path):
     with pytest.raises(KglinkError, match=r"cannot write .*file: File too large"), full_disk():
         write_text(tmp_path / "file", "new" * 100)
     assert content(tmp_path) == {"file": "old"}
+
+
+def test_what_a_kill_left_is_no_part_of_the_next_folder(tmp_path):
+    folder_of(tmp_path / "model.partial", stale="half")
+    replace(tmp_path / "model", weights="1")
+    assert content(tmp_path / "model") == {"weights": "1"}
+    assert [path.name for path in tmp_path.iterdir()] == ["model"]
+
+
+def test_only_the_main_process_publishes_or_removes_a_shared_folder(tmp_path):
+    with atomic(tmp_path / "model") as partial:
+        folder_of(partial, first="1")
+        with atomic(tmp_path / "model", is_main=False) as shared:
+            (shared / "second").write_text("2")
+        with pytest.raises(Killed), atomic(tmp_path / "model", is_main=False):
+            raise Killed
+        assert not (tmp_path / "model").exists()
+    assert content(tmp_path / "model") == {"first": "1", "second": "2"}
 
 
 def test_other_errors_are_not_taken_for_a_full_disk(tmp_path):
@@ -51,11 +74,11 @@ def test_a_kill_while_a_folder_is_replaced_leaves_a_whole_one(renames, tmp_path,
 
     with monkeypatch.context() as patch, pytest.raises(Killed):
         patch.setattr(Path, "rename", rename_until_killed)
-        replace_folder(folder_of(tmp_path / "second", weights="2"), model)
+        replace(model, weights="2")
     assert content(current_folder(model))["weights"] == ("2" if renames == 2 else "1")
     assert find_model(tmp_path, {}) == find_model(model, {}) == current_folder(model)
 
-    replace_folder(folder_of(tmp_path / "third", weights="3"), model)
+    replace(model, weights="3")
     assert content(model) == {"weights": "3", "notes": "mine"}
     assert content(tmp_path / "model.old") == {"weights": "a backup"}
     assert not list(tmp_path.glob(".*"))

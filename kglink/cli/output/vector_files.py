@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from kglink.cli.output.writing import drain, replacing, write_rows
+from kglink.cli.output.writing import drain, output_file, write_rows
 from kglink.errors import InputError
 from kglink.prediction.export import Block
 from kglink.support.console import is_main_process
@@ -37,7 +37,7 @@ def _as_table(block: Block) -> pa.Table:
 
 
 def _write_npy(blocks: Iterable[Block], path: Path, width: int) -> None:
-    with replacing(path) as file, replacing(files_of(path)[1]) as ids:
+    with output_file(path) as file, output_file(files_of(path)[1]) as ids:
         # numpy pads a header so that it can be written again with the final number of rows.
         header, count = {"descr": "<f4", "fortran_order": False}, 0
         np.lib.format.write_array_header_1_0(file, header | {"shape": (0, width)})

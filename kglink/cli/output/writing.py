@@ -18,7 +18,7 @@ import pyarrow.parquet as pq
 
 from kglink.errors import InputError
 from kglink.support.console import is_main_process
-from kglink.support.files import sync, writing
+from kglink.support.files import atomic
 
 SUFFIXES = (".csv", ".tsv", ".jsonl", ".parquet")
 
@@ -41,7 +41,7 @@ def write_rows(tables: Iterable[pa.Table], path: Path | None, as_json: bool = Fa
         _write(tables, sys.stdout.buffer, ".jsonl" if as_json else ".tsv")
         sys.stdout.flush()
     else:
-        with replacing(path) as file:
+        with output_file(path) as file:
             _write(tables, file, path.suffix.lower())
 
 
@@ -51,18 +51,12 @@ def drain(stream: Iterable[Any]) -> None:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[IO[bytes]]:
-    """A file that takes the place of `path` once it is whole."""
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
-    with writing(path):
+def output_file(path: Path) -> Iterator[IO[bytes]]:
+    """Two commands may name one output, so each writes under a name of its own until the file is whole."""
+    with atomic(path, f".{path.name}.{os.getpid()}.partial") as partial:
         path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            with partial.open("wb") as file:
-                yield file
-            sync(partial)
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
+        with partial.open("wb") as file:
+            yield file
 
 
 def _write(tables: Iterable[pa.Table], file: IO[bytes], suffix: str) -> None:

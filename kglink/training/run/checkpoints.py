@@ -15,7 +15,7 @@ from kglink.distributed.world import World
 from kglink.errors import KglinkError
 from kglink.model.saving import check_version
 from kglink.support.console import warn
-from kglink.support.files import discard, read_json, removed_on_failure, sync, sync_tree, write_json, writing
+from kglink.support.files import atomic, discard, read_json, write_json, writing
 from kglink.support.hashing import digest
 from kglink.training.run.progress import Progress
 
@@ -38,8 +38,7 @@ class Checkpoints:
         if earlier := [other for other in taken if other.startswith(name)]:
             name = max(earlier) + "+"  # So the newest still sorts last.
         name = self.world.gather_objects(name)[0]
-        partial = self.folder / f"partial-{name}"
-        with writing(self.folder / name), removed_on_failure(partial, self.world.is_main):
+        with atomic(self.folder / name, f"partial-{name}", self.world.is_main) as partial:
             if self.world.is_main:
                 for leftover in list(self.folder.glob("partial-*")):
                     discard(leftover)
@@ -51,9 +50,6 @@ class Checkpoints:
             if self.world.is_main:
                 manifest = {"format_version": FORMAT_VERSION, "digest": digest(content), **content}
                 write_json(partial / MANIFEST, manifest)
-                sync_tree(partial)
-                partial.rename(self.folder / name)
-                sync(self.folder)
         self.world.barrier()
         return name
 
@@ -63,19 +59,16 @@ class Checkpoints:
         if self.world.is_main:
             kept = set()
             for name in [name for name in self._steps() if name not in self.damaged][:KEPT]:
-                saved = (self._manifest(name) or {}).get("progress", {})
-                kept |= {name, saved.get("best"), saved.get("mined")}
+                kept |= {name, *self._needed_by(name)}
             for entry in list(self.folder.iterdir()):
-                if entry.name.startswith(("step-", "best-", "mined-", "partial-")) and entry.name not in kept:
+                if entry.name.startswith(("step-", "best-", "mined-")) and entry.name not in kept:
                     self._remove(entry)
         self.world.barrier()
 
     def drop(self, name: str | None) -> None:
         """Remove an entry that is no longer current, unless a checkpoint refers to it."""
-        if name and self.world.is_main:
-            saved = [(self._manifest(step) or {}).get("progress", {}) for step in self._steps()]
-            if not any(name in (progress.get("best"), progress.get("mined")) for progress in saved):
-                self._remove(self.folder / name)
+        if name and self.world.is_main and not any(name in self._needed_by(step) for step in self._steps()):
+            self._remove(self.folder / name)
 
     def latest(self) -> tuple[Path, Progress, dict[str, Any]] | None:
         """The newest whole checkpoint, with its progress and the identity of its run.
@@ -107,6 +100,10 @@ class Checkpoints:
 
     def _steps(self) -> list[str]:
         return sorted((path.name for path in self.folder.glob("step-*")), reverse=True)
+
+    def _needed_by(self, checkpoint: str) -> tuple[str | None, str | None]:
+        progress = (self._manifest(checkpoint) or {}).get("progress", {})
+        return progress.get("best"), progress.get("mined")
 
     def _manifest(self, name: str) -> dict[str, Any] | None:
         try:
@@ -140,8 +137,8 @@ class Checkpoints:
 
     def _remove(self, entry: Path) -> None:
         """Rename first, so that a kill in the middle leaves nothing that looks like a damaged checkpoint."""
-        doomed = entry if entry.name.startswith("partial-") else entry.with_name(f"partial-old-{entry.name}")
-        if doomed != entry and entry.exists():
+        doomed = entry.with_name(f"partial-old-{entry.name}")
+        if entry.exists():
             discard(doomed)
             with writing(entry):
                 entry.rename(doomed)

@@ -13,8 +13,7 @@ from kglink.errors import InputError
 from kglink.model.encoders.text.queries import Query
 from kglink.support.settings import Settings
 from kglink.support.yaml_reader import MAX_DEPTH, parse_yaml, read_yaml
-from kglink.training.arguments import TrainSettings
-from kglink.training.reporting.wandb_settings import WandbSettings
+from kglink.training.arguments import TrainSettings, WandbSettings
 
 PATH_KEYS = ("data_dir", "output", "train.warm_start")
 

@@ -1,9 +1,12 @@
 """The settings of training. docs/training.md explains each; those left as None are chosen from the graph."""
 
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal
 
+from accelerate.tracking import LOGGER_TYPE_TO_CLASS, GeneralTracker, get_available_trackers
+from accelerate.utils import LoggerType
 from pydantic import (
     Field,
     NonNegativeFloat,
@@ -11,13 +14,14 @@ from pydantic import (
     PositiveFloat,
     PositiveInt,
     ValidationError,
+    field_serializer,
     field_validator,
 )
 
 from kglink.batching.groups import Order
 from kglink.batching.negatives import Negatives
+from kglink.errors import InputError, suggest
 from kglink.support.settings import Settings, explain
-from kglink.training.reporting.wandb_settings import WandbSettings
 
 
 class LearningRates(Settings):
@@ -43,6 +47,22 @@ class Mixing(Settings):
     by_relation: bool = True
     paths: int = Field(default=0, ge=0, le=8)
     link_counts: bool = True
+
+
+class WandbSettings(Settings):
+    """The `wandb` section of a config. `offline` writes under the run folder and needs no account."""
+
+    mode: Literal["offline", "online", "disabled"] = "offline"
+    project: str = "kglink"
+    entity: str | None = None
+    name: str | None = None  # by default the name of the run folder
+    tags: tuple[str, ...] = ()
+    artifact: bool = False  # whether the best model is logged too
+
+    def allowed_mode(self) -> str:
+        """`WANDB_MODE` can hold a run back, as on a cluster without a network, but never puts one online."""
+        modes = (self.mode, os.environ.get("WANDB_MODE"))
+        return next(mode for mode in ("disabled", "offline", "online") if mode in modes)
 
 
 class TrainSettings(Settings):
@@ -79,6 +99,17 @@ class TrainSettings(Settings):
     patience: PositiveInt | None = 5
     log_every: PositiveInt = 10
     checkpoint_every: PositiveInt = 1000
+    report_to: Any = "wandb"
+
+    @field_validator("report_to")
+    @classmethod
+    def _check_trackers(cls, value: Any) -> Any:
+        chosen_trackers(value)
+        return value
+
+    @field_serializer("report_to")
+    def _name_trackers(self, value: Any) -> list[str]:
+        return [choice.name if isinstance(choice, GeneralTracker) else choice for choice in _listed(value)]
 
     @field_validator("learning_rate", mode="before")
     @classmethod
@@ -101,3 +132,28 @@ class TrainingArguments(TrainSettings):
             super().__init__(**values)
         except ValidationError as error:
             raise explain(error, values) from None
+
+
+def chosen_trackers(report_to: Any) -> list[str | GeneralTracker]:
+    """The names and instances in `report_to`. Accelerate would skip a tracker whose package is missing."""
+    installed, known = list(map(str, get_available_trackers())), [*LOGGER_TYPE_TO_CLASS, "all", "none"]
+    chosen: list[str | GeneralTracker] = []
+    for choice in _listed(report_to):
+        if isinstance(choice, GeneralTracker):
+            if not hasattr(choice, "name"):
+                raise InputError(f"the tracker {type(choice).__name__} needs a `name`")
+            chosen.append(choice)
+        elif choice not in known:
+            raise InputError(f"unknown tracker {choice!r}. {suggest(choice, known)}")
+        elif choice == "all":
+            chosen += installed
+        elif choice in LoggerType.list() and choice not in installed:
+            raise InputError(f"{choice} is not installed. Install it with: pip install {choice}")
+        elif choice != "none":
+            chosen.append(choice)
+    return list(dict.fromkeys(chosen))
+
+
+def _listed(report_to: Any) -> list[str | GeneralTracker]:
+    choices = report_to if isinstance(report_to, list | tuple) else [report_to]
+    return [choice if isinstance(choice, GeneralTracker) else str(choice) for choice in choices]

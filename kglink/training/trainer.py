@@ -82,7 +82,7 @@ class Trainer:
             note(f"resuming {run.path} from step {self.step}")
         config = resolved_config(self.model, self.args, self._config)
         run.start(config, logged_up_to=self.step - (state.progress.pending is not None))
-        tracker = Tracker(self.world.accelerator, self.args.wandb, run.path, config, state.resumed_from)
+        tracker = Tracker(self.world.accelerator, self.args, config, state.resumed_from is not None)
         with closing(tracker), Display() as display:
             self._run_loop(tracker, display)
             display.busy("evaluating and saving the best model")

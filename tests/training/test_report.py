@@ -1,6 +1,5 @@
 import json
 from html.parser import HTMLParser
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -28,9 +27,14 @@ def write_history(folder, records):
     (folder / "history.jsonl").write_text("".join(json.dumps(line) + "\n" for line in records))
 
 
+def report(output, *arguments):
+    write_report(output, *arguments)
+    return Page(output / "report.html")
+
+
 def test_the_report_has_curves_and_tables_and_loads_nothing(tmp_path):
     write_history(tmp_path, [record(10), record(20, mrr=0.5)])
-    page = Page(write_report(tmp_path, "films", {"output": Path("runs/films")}, *results()))
+    page = report(tmp_path, "films", {"output": "runs/films"}, *results())
     charts_shown = {"Loss", "Loss by relation", "MRR", "MRR by side", "Custom", "Waiting", "Padding"}
     assert charts_shown | {"0.400", "0.125", "Alien", "007", "9-16", "output: runs/films"} <= set(page.texts)
     assert "polyline" in page.tags
@@ -41,13 +45,13 @@ def test_the_report_has_curves_and_tables_and_loads_nothing(tmp_path):
 def test_names_stay_text(tmp_path):
     name = '"></title></svg><script>alert(1)</script><img src=x> {{ 1 }} é'
     write_history(tmp_path, [record(10, mrr=0.5, relation=name)])
-    page = Page(write_report(tmp_path, name, {name: name}, *results(name, relation=name)))
+    page = report(tmp_path, name, {name: name}, *results(name, relation=name))
     assert name in page.texts
     assert not page.tags & {"script", "img"}
 
 
 def test_a_run_without_history_or_evaluation_has_a_report(tmp_path):
-    page = Page(write_report(tmp_path, "bare", {}, {"train": {"steps": 0}}, np.zeros(0), []))
+    page = report(tmp_path, "bare", {}, {"train": {"steps": 0}}, np.zeros(0), [])
     assert "bare" in page.texts
     assert not page.tags & {"svg", "table"}
 
@@ -56,7 +60,7 @@ def test_a_cut_line_and_a_non_finite_loss_are_passed_over(tmp_path):
     (tmp_path / "history.jsonl").write_text(
         '{"step": 1, "loss": 2.5}\n{"step": 2, "loss": NaN}\n{"step": 3, "l'
     )
-    assert "2.5" in Page(write_report(tmp_path, "cut", {}, *results())).texts
+    assert "2.5" in report(tmp_path, "cut", {}, *results()).texts
 
 
 def test_the_histogram_counts_each_rank_once():

@@ -5,7 +5,6 @@ import os
 import socket
 import subprocess
 import sys
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -14,8 +13,8 @@ from accelerate import Accelerator
 from accelerate.tracking import WandBTracker
 
 from kglink.errors import InputError
+from kglink.training.arguments import TrainingArguments, WandbSettings
 from kglink.training.reporting.trackers import Tracker
-from kglink.training.reporting.wandb_settings import WandbSettings
 from tests.training.dashboard_data import record, results
 
 
@@ -40,9 +39,9 @@ def output(tmp_path):
     return tmp_path / "films"
 
 
-def start(output, resumed_from=None, **settings):
-    accelerator = Accelerator(cpu=True)
-    return Tracker(accelerator, WandbSettings(**settings), output, {"train": {"epochs": 2}}, resumed_from)
+def start(output, resumed_from=None, report_to="wandb", **settings):
+    args = TrainingArguments(output=output, wandb=settings, report_to=report_to)
+    return Tracker(Accelerator(cpu=True), args, {"train": {"epochs": 2}}, resumed_from is not None)
 
 
 def runs(output):
@@ -132,13 +131,12 @@ def test_the_callers_own_run_stays_open(output, tmp_path, monkeypatch):
     assert len(runs(output)) == 1
 
 
-@pytest.mark.parametrize("reason", ["another process", "setting", "environment"])
+@pytest.mark.parametrize("reason", ["report_to", "setting", "environment"])
 def test_when_nothing_is_logged(output, reason, monkeypatch):
     if reason == "environment":
         monkeypatch.setenv("WANDB_MODE", "disabled")
-    accelerator = SimpleNamespace(is_main_process=reason != "another process")
-    settings = WandbSettings(mode="disabled" if reason == "setting" else "offline")
-    tracker = Tracker(accelerator, settings, output, {}, None)
+    report_to = "none" if reason == "report_to" else "wandb"
+    tracker = start(output, report_to=report_to, mode="disabled" if reason == "setting" else "offline")
     tracker.log(1, record(1))
     tracker.finish(*results(), output / "model")
     assert not (output / "wandb").exists()

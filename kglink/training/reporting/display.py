@@ -2,7 +2,6 @@
 
 import time
 from datetime import timedelta
-from types import TracebackType
 from typing import Any, Self
 
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
@@ -27,7 +26,7 @@ class Display:
         self.bar.start()
         return self
 
-    def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
+    def __exit__(self, *exception: object) -> None:
         if not self.bar.disable:
             self.bar.stop()
 
@@ -42,9 +41,8 @@ class Display:
         if done is not None:
             started, done_then = self.first = self.first or (now, done)
             if done > done_then:
-                text += (
-                    f"  {timedelta(seconds=round((now - started) * (1 - done) / (done - done_then)))} left"
-                )
+                seconds_left = (now - started) * (1 - done) / (done - done_then)
+                text += f"  {timedelta(seconds=round(seconds_left))} left"
             self.bar.update(self.task, total=1, completed=done)
         self.busy(text)
         if valid := record.get("valid"):

@@ -1,6 +1,9 @@
-"""What a dashboard shows: curves, tables and a histogram. wandb and `report.html` both draw these."""
+"""What a dashboard shows: curves, tables and a histogram. Trackers and `report.html` draw these."""
 
+import json
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +16,7 @@ COUNTS = ("queries", "sampled_from")
 
 
 class Point(NamedTuple):
-    """One value at one step. wandb knows it as `key`; the report draws it as a `line` of a `chart`."""
+    """One value at one step. Trackers know it as `key`; the report draws it as a `line` of a `chart`."""
 
     key: str
     section: str
@@ -25,6 +28,12 @@ class Point(NamedTuple):
 class Table(NamedTuple):
     columns: list[str]
     rows: list[list[Any]]
+
+
+def records(history: Path) -> Iterator[dict[str, Any]]:
+    for line in history.read_bytes().splitlines() if history.exists() else ():
+        with suppress(ValueError):  # a line that a kill cut short
+            yield json.loads(line)
 
 
 def points(record: Mapping[str, Any]) -> Iterator[Point]:

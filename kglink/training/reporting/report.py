@@ -1,9 +1,8 @@
 """`report.html`: a run's curves and tables in one file that needs no account, script or network."""
 
-import json
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,22 +19,18 @@ SECTIONS = ("Validation", "Training", "Speed", "Processes")
 def write_report(
     output: Path,
     title: str,
-    config: Mapping[str, Any],
+    config: dict[str, Any],
     metrics: Mapping[str, Any],
     ranks: np.ndarray,
     worst: Sequence[Mapping[str, Any]],
-) -> Path:
-    """Write `output/report.html` from `output/history.jsonl` and the results, and return its path."""
+) -> None:
+    """Write `output/report.html` from `output/history.jsonl` and the results."""
+    loader = PackageLoader("kglink.training.reporting", ".")
     # Names come from users' files. With `autoescape` none of them can become markup.
     templates = Environment(
-        loader=PackageLoader("kglink.training.reporting", "."),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
+        loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     templates.filters["shown"] = _shown
-    plain_config = json.loads(json.dumps(config, default=str))
     page = templates.get_template("report.html.jinja").render(
         title=title,
         facts=metrics.get("train") or {},
@@ -43,17 +38,15 @@ def write_report(
         histogram=panels.rank_histogram(ranks).rows,
         sections=_sections(output / "history.jsonl"),
         plot=charts,
-        config=yaml.safe_dump(plain_config, sort_keys=False, allow_unicode=True),
+        config=yaml.safe_dump(config, sort_keys=False, allow_unicode=True),
     )
-    path = output / "report.html"
-    write_text(path, page)
-    return path
+    write_text(output / "report.html", page)
 
 
 def _sections(history: Path) -> dict[str, dict[str, charts.Chart]]:
     """The charts of each section, by their titles."""
     curves: dict[tuple[str, str], dict[str, list[tuple[float, float]]]] = defaultdict(dict)
-    for record in _records(history):
+    for record in panels.records(history):
         for point in panels.points(record):
             if math.isfinite(point.value):
                 curve = curves[point.section, point.chart].setdefault(point.line, [])
@@ -63,17 +56,6 @@ def _sections(history: Path) -> dict[str, dict[str, charts.Chart]]:
         if title != "epoch":
             sections[section][title] = charts.line_chart(lines)
     return sections
-
-
-def _records(history: Path) -> Iterator[dict[str, Any]]:
-    if not history.exists():
-        return
-    with history.open(encoding="utf-8") as lines:
-        for line in lines:
-            try:
-                yield json.loads(line)
-            except ValueError:  # a line that a kill cut short
-                continue
 
 
 def _shown(value: Any) -> str:

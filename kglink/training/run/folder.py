@@ -18,7 +18,7 @@ from kglink.support.console import warn
 from kglink.support.files import discard, read_json, set_aside, write_json, write_text, writing
 
 HISTORY = "history.jsonl"
-ENTRIES = ("metrics.json", "checkpoints", "model", HISTORY, "config.yaml", "report.html", "wandb")
+ENTRIES = ("metrics.json", "checkpoints", "model", HISTORY, "config.yaml", "report.html", "trackers", "wandb")
 
 
 class RunFolder:

@@ -7,7 +7,7 @@ import torch
 
 from kglink.config import Config, ScorerConfig, Scoring, Spec
 from kglink.data.graph import Graph
-from kglink.data.importing.pairs.relation_texts import relation_texts
+from kglink.data.importing.entity_tables import relation_texts
 from kglink.evaluation.metrics import Metric
 from kglink.model.decoders.base import Decoder
 from kglink.model.encoders.base import Encoder

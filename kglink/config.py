@@ -130,9 +130,8 @@ def load_config(source: str | os.PathLike[str], overrides: Sequence[str] = ()) -
     values = json.loads(json.dumps(values))  # Aliases become copies, so an override changes only its own key.
     if isinstance(data_dir := values.get("data_dir") or ".", str):
         values["data_dir"] = str(path.parent / os.path.expanduser(data_dir))  # noqa: PTH111 (never raises)
-    name = (
-        path.parent.name if path.stem == "config" else path.name if path.is_dir() else path.name.split(".")[0]
-    )
+    name = path.name if path.is_dir() else path.name.split(".")[0]
+    name = path.parent.name if path.stem == "config" else name
     values.setdefault("output", f"runs/{name or 'kglink'}")
     for override in overrides:
         _override(values, override)
@@ -140,9 +139,7 @@ def load_config(source: str | os.PathLike[str], overrides: Sequence[str] = ()) -
         _refuse_misplaced(values)
         config = Config.parse(values)
     except InputError as error:
-        overridden = any(
-            str(error).startswith(override.lstrip("-").partition("=")[0]) for override in overrides
-        )
+        overridden = str(error).startswith(tuple(text.lstrip("-").partition("=")[0] for text in overrides))
         raise InputError(f"{source}: {error}" if is_yaml and not overridden else str(error)) from None
     config.data_dir = str(Path(config.data_dir).absolute())
     return config

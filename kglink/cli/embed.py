@@ -14,9 +14,7 @@ from kglink.support.console import is_main_process, note
 
 def embed(
     run: options.Run,
-    type: Annotated[
-        str | None, typer.Option(callback=options.as_text, help="One entity type. By default all.")
-    ] = None,
+    type: Annotated[str | None, options.text("One entity type. By default all.")] = None,
     relation: options.Relation = None,
     pair: options.PairName = None,
     side: options.AskedSide = None,
@@ -33,8 +31,7 @@ def embed(
     if type and is_search:
         raise InputError("--type: cannot go with --relation, --pair, --side or --queries")
 
-    from kglink.cli.output.vector_files import files_of, write_vectors
-    from kglink.cli.output.writing import check_output
+    from kglink.cli.output.writing import check_output, files_of, write_vectors
     from kglink.prediction.export import Search, entity_blocks
     from kglink.prediction.requests import reading
 

@@ -1,7 +1,7 @@
 """Arguments that several commands take."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -9,6 +9,11 @@ import typer
 def as_text(value: str | None) -> str | None:
     """Under an ASCII locale, Python leaves the UTF-8 bytes of an argument undecoded."""
     return value and value.encode("utf-8", "surrogateescape").decode("utf-8", "replace")
+
+
+def text(help: str) -> Any:
+    """An option whose value may be an id or a name."""
+    return typer.Option(callback=as_text, help=help)
 
 
 Source = Annotated[
@@ -23,8 +28,8 @@ Custom = Annotated[
     list[str] | None,
     typer.Option(metavar="MODULE:CLASS", help="A class of your own that the model uses. Repeat it for each."),
 ]
-Relation = Annotated[str | None, typer.Option(callback=as_text, help="Needed where more than one fits.")]
-PairName = Annotated[str | None, typer.Option(callback=as_text, help="Needed where more than one fits.")]
+Relation = Annotated[str | None, text("Needed where more than one fits.")]
+PairName = Annotated[str | None, text("Needed where more than one fits.")]
 AskedSide = Annotated[
     Literal["head", "tail"] | None, typer.Option(help="The side to predict. By default the tail.")
 ]

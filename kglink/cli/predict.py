@@ -7,7 +7,6 @@ import typer
 
 from kglink.cli import options
 from kglink.cli.loading import candidate_files, input_files, load
-from kglink.cli.options import as_text
 from kglink.cli.output.printing import print_table
 from kglink.errors import InputError
 from kglink.support.console import note
@@ -19,15 +18,9 @@ if TYPE_CHECKING:
 
 def predict(
     run: options.Run,
-    head: Annotated[
-        str | None, typer.Option(callback=as_text, help="Rank this id's or name's tails.")
-    ] = None,
-    tail: Annotated[
-        str | None, typer.Option(callback=as_text, help="Rank this id's or name's heads.")
-    ] = None,
-    text: Annotated[
-        str | None, typer.Option(callback=as_text, help="Ask for a new entity by its text.")
-    ] = None,
+    head: Annotated[str | None, options.text("Rank this id's or name's tails.")] = None,
+    tail: Annotated[str | None, options.text("Rank this id's or name's heads.")] = None,
+    text: Annotated[str | None, options.text("Ask for a new entity by its text.")] = None,
     queries: options.Queries = None,
     all_heads: Annotated[bool, typer.Option("--all-heads", help="Rank the tails of every head.")] = False,
     all_tails: Annotated[bool, typer.Option("--all-tails", help="Rank the heads of every tail.")] = False,

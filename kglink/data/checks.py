@@ -1,50 +1,47 @@
 """Warnings about triples that flatter the metrics, or that a model cannot learn from."""
 
-from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Container, Iterator
 
 import numpy as np
 
-from kglink.data.importing.findings import MAX_EXAMPLES, Findings
-from kglink.data.importing.spool import CHUNK_ROWS
+from kglink.data.importing.diagnostics import MAX_EXAMPLES, Diagnostics
+from kglink.data.importing.external_sort import CHUNK_ROWS
+from kglink.data.ragged import is_among
+from kglink.data.store import Store
 from kglink.schema import SPLITS, Pair
-
-if TYPE_CHECKING:
-    from kglink.data.graph import Graph
 
 Test = Callable[[np.ndarray], np.ndarray]
 ROW = np.dtype([("head", np.int32), ("relation", np.int32), ("tail", np.int32)])
 
 
-def check_triples(graph: "Graph") -> list[str]:
-    findings = Findings()
+def check_triples(graph: Store, streamed: Container[str]) -> list[str]:
+    diagnostics = Diagnostics()
     for pair in graph.schema.pairs.values():
         for what, triples, test, advice in _checks(graph, pair):
             for start in range(0, len(triples), CHUNK_ROWS):
                 chunk = triples[start : start + CHUNK_ROWS]
                 found = chunk[test(chunk)]
                 examples = (_words(graph, pair, triple) for triple in found)
-                findings.count(f"pairs.{pair.name}: {what}", len(found), examples, advice)
-        if not len(graph.triples(pair.name, "train")) and not graph.stream(pair.name):
-            findings.note(f"pairs.{pair.name}: there are no training triples.")
+                diagnostics.count(f"pairs.{pair.name}: {what}", len(found), examples, advice)
+        if not len(graph.triples(pair.name, "train")) and pair.name not in streamed:
+            diagnostics.note(f"pairs.{pair.name}: there are no training triples.")
     for name, entities in graph.entities.items():
         unseen = np.flatnonzero(entities.degree == 0)
         ids = map(repr, entities.ids.take(unseen[:MAX_EXAMPLES]).to_pylist())
-        findings.count(f"entities.{name}: entities with no training triple", len(unseen), ids)
-    return findings.warnings
+        diagnostics.count(f"entities.{name}: entities with no training triple", len(unseen), ids)
+    return diagnostics.warnings
 
 
-def _checks(graph: "Graph", pair: Pair) -> Iterator[tuple[str, np.ndarray, Test, str]]:
+def _checks(graph: Store, pair: Pair) -> Iterator[tuple[str, np.ndarray, Test, str]]:
     """What is looked for, in which triples, a test from triples [m, 3] to bool [m], and advice."""
     triples = {split: graph.triples(pair.name, split) for split in SPLITS}
-    is_symmetric = np.isin(pair.relations, pair.symmetric)
     heads, tails = graph.entities[pair.head].degree, graph.entities[pair.tail].degree
 
     def in_train(rows: np.ndarray) -> np.ndarray:
         return graph.known(pair.name, "tail", "train").contains(*rows.T)
 
     def in_valid(rows: np.ndarray) -> np.ndarray:
-        mirrored = is_symmetric[rows[:, 1]] & _contains(triples["valid"], rows[:, ::-1])
+        mirrored = pair.is_symmetric(rows[:, 1]) & _contains(triples["valid"], rows[:, ::-1])
         return _contains(triples["valid"], rows) | mirrored
 
     def reverse_in_train(rows: np.ndarray) -> np.ndarray:
@@ -63,14 +60,10 @@ def _checks(graph: "Graph", pair: Pair) -> Iterator[tuple[str, np.ndarray, Test,
     def is_true(rows: np.ndarray) -> np.ndarray:
         return graph.known(pair.name, "tail", "all").contains(*rows.T)
 
+    advice = "Splits should not overlap."
     for split in SPLITS[1:]:
-        yield (
-            f"{split} triples that are also in train",
-            triples[split],
-            in_train,
-            "Splits should not overlap.",
-        )
-    yield "test triples that are also in valid", triples["test"], in_valid, "Splits should not overlap."
+        yield f"{split} triples that are also in train", triples[split], in_train, advice
+    yield "test triples that are also in valid", triples["test"], in_valid, advice
     advice = "They are easy to predict; `symmetric` keeps both directions in one split."
     yield "test triples whose reverse is in train", triples["test"], reverse_in_train, advice
     for split in SPLITS[1:]:
@@ -84,13 +77,10 @@ def _checks(graph: "Graph", pair: Pair) -> Iterator[tuple[str, np.ndarray, Test,
 
 def _contains(triples: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """Whether each of `rows` [m, 3] is among the sorted `triples` [n, 3]."""
-    if not len(triples):
-        return np.zeros(len(rows), bool)
-    places = np.searchsorted(triples.view(ROW).ravel(), np.ascontiguousarray(rows).view(ROW).ravel())
-    return (triples[np.minimum(places, len(triples) - 1)] == rows).all(axis=1)
+    return is_among(np.ascontiguousarray(rows).view(ROW).ravel(), triples.view(ROW).ravel())
 
 
-def _words(graph: "Graph", pair: Pair, triple: np.ndarray) -> str:
+def _words(graph: Store, pair: Pair, triple: np.ndarray) -> str:
     head, relation, tail = map(int, triple)
     ids = graph.entities[pair.head].ids[head].as_py(), graph.entities[pair.tail].ids[tail].as_py()
     return f"{ids[0]!r} {pair.relations[relation]!r} {ids[1]!r}"

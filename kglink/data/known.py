@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kglink.data.ragged import distinct, ranges
+from kglink.data.ragged import distinct, is_among, ranges
 from kglink.schema import ANSWER, GIVEN, Pair, Schema, Side
 
 SIEVE_SIZE = 1 << 16
@@ -19,6 +19,10 @@ class Packing:
 
     def pack(self, given: np.ndarray, relations: np.ndarray, answers: np.ndarray | int) -> np.ndarray:
         return (np.asarray(given, np.int64) * self.relations + relations) * self.answers + answers
+
+    def pack_side(self, triples: np.ndarray, side: Side) -> np.ndarray:
+        """triples [n, 3] -> keys [n], whose answers are on `side`."""
+        return self.pack(triples[:, GIVEN[side]], triples[:, 1], triples[:, ANSWER[side]])
 
     def unpack(self, keys: np.ndarray) -> np.ndarray:
         """keys [n] -> [n, 3] given entity, relation, answer."""
@@ -40,9 +44,8 @@ class KnownAnswers:
     @classmethod
     def in_triples(cls, schema: Schema, pair: Pair, side: Side, triples: np.ndarray) -> "KnownAnswers":
         """Those of a few triples [n, 3], which the store has no index of."""
-        rows = pair.both_ways(triples)
         packing = Packing(len(pair.relations), schema.entities[pair.answer_type(side)])
-        return cls(distinct(packing.pack(rows[:, GIVEN[side]], rows[:, 1], rows[:, ANSWER[side]])), packing)
+        return cls(distinct(packing.pack_side(pair.both_ways(triples), side)), packing)
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -91,7 +94,7 @@ class KnownAnswers:
 
         # For the rest, the candidates are looked up among the answers.
         hubs = np.flatnonzero(is_hub)
-        hub_rows, hub_columns = np.nonzero(self._has(bases[hubs, None] + candidates))
+        hub_rows, hub_columns = np.nonzero(is_among(bases[hubs, None] + candidates, self.keys))
         rows = np.concatenate([rows[found], hubs[hub_rows]])
         return order[rows], np.concatenate([columns[found], hub_columns])
 
@@ -99,12 +102,7 @@ class KnownAnswers:
         """Whether each of `answers` [m] is a known answer of its query: bool [m]."""
         answers = np.asarray(answers, np.int64)
         in_range = (answers >= 0) & (answers < self.packing.answers)
-        return self._has(self.packing.pack(given, relations, answers)) & in_range
-
-    def _has(self, keys: np.ndarray) -> np.ndarray:
-        if not len(self.keys):
-            return np.zeros(keys.shape, bool)
-        return self.keys[np.minimum(np.searchsorted(self.keys, keys), len(self.keys) - 1)] == keys
+        return is_among(self.packing.pack(given, relations, answers), self.keys) & in_range
 
     def _runs(self, bases: np.ndarray, start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
         """The first position [m] and the length [m] of each query's keys with answers in the range."""

@@ -24,6 +24,13 @@ def distinct(numbers: np.ndarray) -> np.ndarray:
     return np.concatenate([numbers[:1], numbers[1:][numbers[1:] != numbers[:-1]]])
 
 
+def is_among(values: np.ndarray, ordered: np.ndarray) -> np.ndarray:
+    """Whether each of `values [...]` is in the sorted `ordered [n]`, which `np.isin` would read in full."""
+    if not len(ordered):
+        return np.zeros(values.shape, bool)
+    return ordered[np.minimum(np.searchsorted(ordered, values), len(ordered) - 1)] == values
+
+
 @dataclass(frozen=True)
 class Ragged:
     """Row `i` is `values[offsets[i]:offsets[i + 1]]`. A batch gets its rows padded, beside a mask."""

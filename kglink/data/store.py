@@ -1,12 +1,4 @@
-"""The files of a stored graph. Types, pairs and extra columns go by their number, as names are users' text.
-
-graph.json                        the schema, column names and content hashes
-entities/0/table.arrow            one type's table, as an Arrow IPC file
-entities/0/degree.npy             int64 [n]
-pairs/0/SPLIT.npy                 int32 [n, 3], sorted; also false_SPLIT.npy
-pairs/0/SPLIT_extra_0.npy         [n]
-pairs/0/known_SIDE_WHICH.npy      int64 [k], the keys of `KnownAnswers`
-"""
+"""The files of a stored graph. Types, pairs and extra columns go by number, as names are users' text."""
 
 import hashlib
 from collections.abc import Iterable
@@ -19,13 +11,22 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import BaseModel
 
-from kglink.errors import InputError
-from kglink.schema import Schema, Side, Split
+from kglink.data.entities import Entities
+from kglink.data.known import KnownAnswers, Packing
+from kglink.errors import InputError, suggest
+from kglink.schema import SPLITS, Schema, Side, Split
 from kglink.support.files import read_json, write_json
 
 FORMAT_VERSION = 1
-MANIFEST = "graph.json"
 SLICE_ROWS = 1024
+
+MANIFEST = "graph.json"  # the schema, column names and content hashes
+TABLE = "entities/{}/table.arrow"  # one type's table, as an Arrow IPC file
+DEGREE = "entities/{}/degree.npy"  # int64 [n]
+PAIR = "pairs/{}"  # one pair's folder, which holds the rest
+TRIPLES, FALSE_TRIPLES = "{}.npy", "false_{}.npy"  # int32 [n, 3], sorted, for each split
+EXTRA = "{}_extra_{}.npy"  # [n], for each split and extra column
+KNOWN = "known_{}_{}.npy"  # int64 [k], the keys of `KnownAnswers`, for each side and `Which`
 
 Which = Literal["train", "all", "false"]
 
@@ -69,28 +70,52 @@ class Manifest(BaseModel):
         raise InputError(f"{path}: format_version {version} is newer than this kglink reads; upgrade kglink")
 
 
-class TypeFiles:
-    def __init__(self, store: Path, number: int) -> None:
-        self.folder = store / "entities" / str(number)
-        self.table = self.folder / "table.arrow"
-        self.degree = self.folder / "degree.npy"
+class Store:
+    """The entities and triples in a store's `folder`, as read-only memory maps."""
 
+    def __init__(self, folder: Path) -> None:
+        self.folder, self._manifest = folder, Manifest.read(folder)
+        self.schema = self._manifest.graph
+        self.entities = {name: self._open_type(name, n) for n, name in enumerate(self.schema.entities)}
+        self._pair_folders = {name: folder / PAIR.format(n) for n, name in enumerate(self.schema.pairs)}
+        self._arrays: dict[Path, np.ndarray] = {}
 
-class PairFiles:
-    def __init__(self, store: Path, number: int) -> None:
-        self.folder = store / "pairs" / str(number)
+    def triples(self, pair: str, split: Split) -> np.ndarray:
+        """int32 [n, 3] head, relation, tail: sorted and distinct."""
+        return self._array(self._folder(pair, split) / TRIPLES.format(split))
 
-    def triples(self, split: Split) -> Path:
-        return self.folder / f"{split}.npy"
+    def extras(self, pair: str, split: Split) -> dict[str, np.ndarray]:
+        """Each extra column [n], in the order of `triples`: int64 if its values are whole, else float32."""
+        folder, names = self._folder(pair, split), self._manifest.pairs[pair].extras
+        return {name: self._array(folder / EXTRA.format(split, number)) for number, name in enumerate(names)}
 
-    def false_triples(self, split: Split) -> Path:
-        return self.folder / f"false_{split}.npy"
+    def false_triples(self, pair: str, split: Split) -> np.ndarray:
+        """int32 [n, 3], sorted and distinct; empty where none were given."""
+        return self._array(self._folder(pair, split) / FALSE_TRIPLES.format(split))
 
-    def extra(self, split: Split, number: int) -> Path:
-        return self.folder / f"{split}_extra_{number}.npy"
+    def known(self, pair: str, side: Side, which: Which) -> KnownAnswers:
+        """The answers on `side`: in training, in `all` splits, or among the `false` triples of training."""
+        keys, stored = self._array(self._folder(pair) / KNOWN.format(side, which)), self._manifest.pairs[pair]
+        answers = stored.tails if side == "tail" else stored.heads
+        return KnownAnswers(keys, Packing(len(self.schema.pairs[pair].relations), answers))
 
-    def known(self, side: Side, which: Which) -> Path:
-        return self.folder / f"known_{side}_{which}.npy"
+    def _open_type(self, name: str, number: int) -> Entities:
+        stored = self._manifest.entities[name]
+        table = read_table(self.folder / TABLE.format(number))
+        degree, links = read_array(self.folder / DEGREE.format(number)), tuple(stored.link_columns)
+        return Entities(name, table, stored.id_column, degree, stored.name_column, stored.source, 0, links)
+
+    def _folder(self, pair: str, split: str = "train") -> Path:
+        if pair not in self._pair_folders:
+            raise InputError(f"no pair {pair!r}. {suggest(pair, self._pair_folders)}")
+        if split not in SPLITS:
+            raise InputError(f"no split {split!r}. {suggest(split, SPLITS)}")
+        return self._pair_folders[pair]
+
+    def _array(self, path: Path) -> np.ndarray:
+        if path not in self._arrays:
+            self._arrays[path] = read_array(path)
+        return self._arrays[path]
 
 
 def read_array(path: Path) -> np.ndarray:

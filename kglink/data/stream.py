@@ -9,14 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from kglink.data.importing.findings import Findings
-from kglink.data.importing.pairs.links import read_links
-from kglink.data.importing.pairs.numbering import Numbering, Slot
+from kglink.data.importing.diagnostics import Diagnostics
+from kglink.data.importing.pairs.links import LinkReader
 from kglink.data.importing.sources import PairSource
-from kglink.data.importing.types.vocabulary import Vocabulary
-from kglink.data.store import read_table
+from kglink.data.importing.vocabulary import Numbering, Slot, Vocabulary
+from kglink.data.store import Store
 from kglink.data.tables.source_files import find_files, is_files
-from kglink.errors import InputError
 from kglink.schema import Pair
 from kglink.support.console import warn
 from kglink.support.hashing import digest
@@ -24,22 +22,17 @@ from kglink.support.hashing import digest
 FINGERPRINT_TRIPLES = 10_000
 
 
-@dataclass(frozen=True)
-class End:
-    """Where a stream finds the ids of a type, and what it does with one that is not there."""
-
-    table: Path
-    id_column: str
-    missing: str
-
-
 @dataclass
 class Stream:
-    """The training triples of a pair with `streaming: true`."""
+    """The training triples of a pair with `streaming: true`, whose entities are in the store `folder`.
+
+    `missing` says for each of its types what becomes of an id that is not there.
+    """
 
     pair: Pair
     source: PairSource
-    ends: dict[str, End]
+    folder: Path
+    missing: dict[str, str]
     _warned: bool = field(default=False, init=False)
 
     def chunks(self, start: int = 0) -> Iterator[tuple[np.ndarray, dict[str, np.ndarray]]]:
@@ -47,12 +40,11 @@ class Stream:
 
         Repeats stay. A weight is float32 and any other extra float64, as its values are not known in advance.
         """
-        findings = Findings()
-        listed = {side: self._numbering.slots[side].vocabulary for side in ("head", "tail")}
-        for links in read_links(self.source, "train", f"pairs.{self.pair.name}", listed, findings):
-            triples, values = self._numbering(links, findings)
-            if findings.errors:
-                raise InputError("\n".join(findings.errors))
+        diagnostics = Diagnostics()
+        reader = LinkReader(self.source, f"pairs.{self.pair.name}", self._numbering.ends, diagnostics)
+        for links in reader.read("train"):
+            triples, values = self._numbering(links, diagnostics)
+            diagnostics.raise_errors()
             if start < len(triples):
                 extras = {
                     name: values[start:, number].astype(np.float32 if name == "weight" else np.float64)
@@ -62,7 +54,7 @@ class Stream:
             start = max(start - len(triples), 0)
         if not self._warned:
             self._warned = True
-            for message in findings.warnings:
+            for message in diagnostics.warnings:
                 warn(message)
 
     @cached_property
@@ -75,15 +67,11 @@ class Stream:
 
     @cached_property
     def _numbering(self) -> Numbering:
-        slots = {}
-        for type, end in self.ends.items():
-            ids = Vocabulary(read_table(end.table)[end.id_column].to_pylist())
-            slots[type] = Slot.of_type(type, ids, end.missing, end.id_column)
-        pair = self.pair
-        relation = Slot.of_relations(f"pairs.{pair.name}", list(pair.relations))
-        return Numbering(
-            pair.name, {"head": slots[pair.head], "relation": relation, "tail": slots[pair.tail]}
-        )
+        pair, entities, slots = self.pair, Store(self.folder).entities, {}
+        for type, missing in self.missing.items():
+            ids = Vocabulary(entities[type].ids.to_pylist())
+            slots[type] = Slot.of_type(type, ids, missing, entities[type].id_column)
+        return Numbering(pair.name, slots[pair.head], pair.relations, slots[pair.tail])
 
     def __getstate__(self) -> dict[str, Any]:
         return {key: value for key, value in vars(self).items() if key != "_numbering"}

@@ -137,7 +137,7 @@ def _finish_replacing(folder: Path) -> None:
         shutil.rmtree(old)
 
 
-def is_complete(folder: Path) -> bool:
+def _is_complete(folder: Path) -> bool:
     """Whether `build_once` finished `folder`, and its files still have their sizes."""
     try:
         return all((folder / name).stat().st_size == size for name, size in read_json(folder / SIZES).items())
@@ -147,12 +147,12 @@ def is_complete(folder: Path) -> bool:
 
 def build_once(folder: Path, build: Callable[[Path], None]) -> Path:
     """Return `folder`, which `build` fills if it is not there. One process builds while the others wait."""
-    if is_complete(folder):
+    if _is_complete(folder):
         return folder
     with writing(folder):
         folder.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(folder.with_name(folder.name + ".lock")):
-            if not is_complete(folder):
+            if not _is_complete(folder):
                 _build(folder, build)
     return folder
 

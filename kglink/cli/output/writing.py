@@ -1,4 +1,4 @@
-"""Streams of results, to standard output or to a file. Every process runs the stream; the main one writes."""
+"""Rows and vectors, to standard output or to a file. Every process runs the stream; the main one writes."""
 
 import csv
 import io
@@ -12,11 +12,13 @@ from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from kglink.errors import InputError
+from kglink.prediction.export import Block
 from kglink.support.console import is_main_process
 from kglink.support.files import atomic
 
@@ -36,22 +38,22 @@ def check_output(path: Path | None, inputs: Sequence[Path], suffixes: Sequence[s
 def write_rows(tables: Iterable[pa.Table], path: Path | None, as_json: bool = False) -> None:
     """Write to `path` in the format of its suffix, or else print JSON Lines or TSV."""
     if not is_main_process():
-        drain(tables)
+        _drain(tables)
     elif path is None:
         _write(tables, sys.stdout.buffer, ".jsonl" if as_json else ".tsv")
         sys.stdout.flush()
     else:
-        with output_file(path) as file:
+        with _output_file(path) as file:
             _write(tables, file, path.suffix.lower())
 
 
-def drain(stream: Iterable[Any]) -> None:
+def _drain(stream: Iterable[Any]) -> None:
     """Take part in the collectives that make a stream."""
     deque(stream, maxlen=0)
 
 
 @contextmanager
-def output_file(path: Path) -> Iterator[IO[bytes]]:
+def _output_file(path: Path) -> Iterator[IO[bytes]]:
     """Two commands may name one output, so each writes under a name of its own until the file is whole."""
     with atomic(path, f".{path.name}.{os.getpid()}.partial") as partial:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -90,3 +92,40 @@ def _defused(column: pa.ChunkedArray) -> pa.ChunkedArray:
         return column
     column = pc.replace_substring_regex(column, r"\r\n?", "\n")  # A lone return would not be quoted.
     return pc.replace_substring_regex(column, r"^(\s*[=+\-@])", r"'\1")
+
+
+def files_of(path: Path) -> list[Path]:
+    return [path, path.with_suffix(".ids.json")] if path.suffix == ".npy" else [path]
+
+
+def write_vectors(blocks: Iterable[Block], path: Path) -> None:
+    """Write a block at a time, as Parquet or as `.npy` with the ids beside it."""
+    blocks = iter(blocks)
+    if (first := next(blocks, None)) is None:
+        raise InputError(f"{path}: there is nothing to write")
+    blocks = chain([first], blocks)
+    if path.suffix == ".parquet":
+        write_rows(map(_as_table, blocks), path)
+    elif is_main_process():
+        _write_npy(blocks, path, first.vectors.shape[1])
+    else:
+        _drain(blocks)
+
+
+def _as_table(block: Block) -> pa.Table:
+    vectors = pa.FixedSizeListArray.from_arrays(block.vectors.ravel(), block.vectors.shape[1])
+    return pa.table({"id": block.ids, "vector": vectors})
+
+
+def _write_npy(blocks: Iterable[Block], path: Path, width: int) -> None:
+    with _output_file(path) as file, _output_file(files_of(path)[1]) as ids:
+        # numpy pads a header so that it can be written again with the final number of rows.
+        header, count = {"descr": "<f4", "fortran_order": False}, 0
+        np.lib.format.write_array_header_1_0(file, header | {"shape": (0, width)})
+        for block in blocks:
+            file.write(block.vectors.astype("<f4").tobytes())
+            ids.write((("," if count else "[") + ",\n".join(map(json.dumps, block.ids.to_pylist()))).encode())
+            count += len(block.ids)
+        ids.write(b"]\n")
+        file.seek(0)
+        np.lib.format.write_array_header_1_0(file, header | {"shape": (count, width)})

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from kglink.data.importing.edges import pair_name
+from kglink.data.importing.pairs.edges import pair_name
 from kglink.errors import InputError
 from kglink.support.console import note
 
@@ -38,16 +38,10 @@ def pyg_tables(data: Any, settings: Mapping[str, Any]) -> Tables:
         table, name = pa.concat_tables(parts, promote_options="permissive"), pair_name(head, tail)
         while name in pairs:
             name += "_"
-        pairs[name] = {
-            "head": head,
-            "tail": tail,
-            "file": table,
-            "symmetric": symmetric.get((head, tail), []),
-        }
+        pair: dict[str, Any] = {"head": head, "tail": tail, "symmetric": symmetric.get((head, tail), [])}
         if "weight" in table.column_names:
-            table = table.set_column(3, "weight", table["weight"].fill_null(1.0))
-            pairs[name] |= {"file": table, "extras": ["weight"]}
-        pairs[name] |= settings
+            table, pair["extras"] = table.set_column(3, "weight", table["weight"].fill_null(1.0)), ["weight"]
+        pairs[name] = {**pair, "file": table, **settings}
     return entities, pairs
 
 

@@ -1,114 +1,97 @@
 """Building a store from tables. Memory grows with the number of entities, not with triples or texts."""
 
-import shutil
+from itertools import product
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from kglink.data.importing.edges import Router, node_types, pair_name, pair_source
-from kglink.data.importing.findings import Findings
+from kglink.data.importing.diagnostics import LEFT_OUT, Diagnostics
+from kglink.data.importing.entity_tables import TypeBuilder
+from kglink.data.importing.graph_source import GraphSource
+from kglink.data.importing.pairs.edges import Router, node_types, pair_name, pair_source
 from kglink.data.importing.pairs.joins import join
-from kglink.data.importing.pairs.links import read_links
+from kglink.data.importing.pairs.links import LinkReader
 from kglink.data.importing.pairs.pair_builder import PairBuilder, SortedPair
 from kglink.data.importing.pairs.splits import split_pairs
-from kglink.data.importing.recipe import Recipe
 from kglink.data.importing.sources import EdgesSource, EntitySource, PairSource
-from kglink.data.importing.types.lookalikes import count_lookalikes
-from kglink.data.importing.types.type_builder import TypeBuilder
-from kglink.data.store import Manifest, PairFiles, TypeFiles, write_array
+from kglink.data.store import DEGREE, PAIR, TABLE, Manifest, write_array
 from kglink.errors import InputError, suggest
 from kglink.schema import Schema
 
 
-def build_store(recipe: Recipe, folder: Path) -> None:
-    scratch = folder / "scratch"
-    scratch.mkdir()
-    importer = _Importer(recipe, scratch)
-    importer.read()
-    importer.write(folder)
-    shutil.rmtree(scratch)
+def build_store(sources: GraphSource, folder: Path) -> None:
+    with TemporaryDirectory(dir=folder) as scratch:
+        importer = _Importer(sources, Path(scratch))
+        importer.read()
+        importer.write(folder)
 
 
 class _Importer:
-    def __init__(self, recipe: Recipe, scratch: Path) -> None:
-        self.recipe, self.scratch, self.findings = recipe, scratch, Findings()
+    def __init__(self, sources: GraphSource, scratch: Path) -> None:
+        self.sources, self.scratch, self.diagnostics = sources, scratch, Diagnostics()
         self.types: dict[str, TypeBuilder] = {}
         self.pairs: dict[str, PairBuilder] = {}
         self.edge_pairs: dict[tuple[str, str], PairBuilder] = {}
 
     def read(self) -> None:
-        recipe = self.recipe
-        sources = node_types(recipe.nodes, recipe.entities, self.findings) if recipe.nodes else {}
-        for name, source in recipe.entities.items():
-            if sources and name not in sources and source.file is None and source.table_keys:
-                raise InputError(
-                    f"entities.{name}: has no `file`, and is no type of `nodes`. {suggest(name, sources)}"
-                )
-        for name, source in (
-            sources | {n: s for n, s in recipe.entities.items() if n not in sources}
-        ).items():
-            self.types[name] = TypeBuilder(name, source, self.scratch, self.findings)
-        router = None
-        if recipe.edges:
-            tabled = {
-                name: builder for name, builder in self.types.items() if builder.source.file is not None
-            }
-            router = Router(
-                recipe.edges, tabled, recipe.nodes.missing if recipe.nodes else "error", self.findings
-            )
-            self._read_edges(recipe.edges, router)
-        own = [
-            self._own_pair(name, source) for name, source in recipe.pairs.items() if name not in self.pairs
-        ]
-        for pair in own:
-            self._read_pair(pair)
+        nodes, edges, entities = self.sources.nodes, self.sources.edges, self.sources.entities
+        types = node_types(nodes, entities, self.diagnostics) if nodes else {}
+        others = {name: source for name, source in entities.items() if name not in types}
+        for name, source in others.items():
+            if types and source.file is None and source.table_keys:
+                hint = suggest(name, types)
+                raise InputError(f"entities.{name}: has no `file`, and is no type of `nodes`. {hint}")
+        for name, source in (types | others).items():
+            self.types[name] = TypeBuilder(name, source, self.scratch, self.diagnostics)
+        if edges:
+            tabled = {name: type for name, type in self.types.items() if type.source.file is not None}
+            router = Router(edges, tabled, nodes.missing if nodes else "error", self.diagnostics)
+            self._read_edges(edges, router)
+        own = [self._own_pair(name) for name in self.sources.pairs if name not in self.pairs]
         # False triples come last, as they may refer to any entity that a true one brings.
-        for pair in own:
-            self._read_false(pair)
-        if recipe.edges and router:
-            self._read_false_edges(recipe.edges, router)
+        for false, pair in product((False, True), own):
+            self._read_pair(pair, false)
+        if edges:
+            self._read_false_edges(edges, router)
 
     def write(self, folder: Path) -> None:
         numbers = {name: builder.vocabulary.final_numbers() for name, builder in self.types.items()}
         sizes = {name: len(values) for name, values in numbers.items()}
-        pairs = [builder.finish(numbers, self.findings) for builder in self.pairs.values()]
+        pairs = [builder.finish(numbers, self.diagnostics) for builder in self.pairs.values()]
         for name, builder in self.types.items():
-            if not len(builder.vocabulary) and not self.findings.errors:
+            if not len(builder.vocabulary) and not self.diagnostics.errors:
                 others = [other for other in self.types if other != name]
                 raise InputError(f"entities.{name}: has no file and is in no triple. {suggest(name, others)}")
-            count_lookalikes(builder.vocabulary.added(), f"entities.{name}: ids", self.findings)
+            self.diagnostics.count_near_duplicates(builder.vocabulary.added(), f"entities.{name}: ids")
         for pair in self.pairs.values():
-            count_lookalikes(pair.relation_names, f"{pair.key}: relations", self.findings)
+            self.diagnostics.count_near_duplicates(pair.relation_names, f"{pair.key}: relations")
         split_pairs(pairs, sizes)
         types = {}
         for number, (name, builder) in enumerate(self.types.items()):
-            files = TypeFiles(folder, number)
-            types[name] = builder.write(files)
-            write_array(files.degree, [_degree(name, sizes[name], pairs)], np.int64)
+            types[name] = builder.write(folder / TABLE.format(number))
+            write_array(folder / DEGREE.format(number), [_degree(name, sizes[name], pairs)], np.int64)
         Manifest(
             graph=Schema(sizes, {pair.pair.name: pair.pair for pair in pairs}),
             entities=types,
-            pairs={
-                pair.pair.name: pair.write(PairFiles(folder, number)) for number, pair in enumerate(pairs)
-            },
-            errors=self.findings.errors,
-            warnings=self.findings.warnings,
+            pairs={pair.pair.name: pair.write(folder / PAIR.format(n)) for n, pair in enumerate(pairs)},
+            errors=self.diagnostics.errors,
+            warnings=self.diagnostics.warnings,
         ).write(folder)
 
-    def _own_pair(self, name: str, source: PairSource) -> PairBuilder:
-        key = f"pairs.{name}"
+    def _own_pair(self, name: str) -> PairBuilder:
+        key, source = f"pairs.{name}", self.sources.pairs[name]
         if not source.has_triples:
-            if self.findings.errors:
-                raise InputError("\n".join(self.findings.errors))
+            self.diagnostics.raise_errors()
             hint = f", or refine a pair of `edges`. {suggest(name, self.pairs)}" if self.edge_pairs else ""
             raise InputError(f"{key}: give `file`, `train` or `join`{hint}")
         ends = []
         for side in ("head", "tail"):
             type = getattr(source, side)
-            if type not in self.types and (self.recipe.entities or self.recipe.nodes):
+            if type not in self.types and (self.sources.entities or self.sources.nodes):
                 raise InputError(f"{key}.{side}: no entity type {type!r}. {suggest(type, self.types)}")
             ends.append(self._type(type))
-            if source.streaming and ends[-1].missing == "add":
+            if source.streaming and ends[-1].slot.missing == "add":
                 raise InputError(f"{key}.streaming: entities.{type} needs a `file` that lists all its ids")
             if source.columns and _is_same(ends[-1].source.file, source.files.get("train")):
                 ends[-1].link_columns += [*source.columns.head, *source.columns.tail]
@@ -117,23 +100,19 @@ class _Importer:
 
     def _type(self, name: str) -> TypeBuilder:
         if name not in self.types:
-            self.types[name] = TypeBuilder(name, EntitySource(), self.scratch, self.findings)
+            self.types[name] = TypeBuilder(name, EntitySource(), self.scratch, self.diagnostics)
         return self.types[name]
 
-    def _read_pair(self, pair: PairBuilder) -> None:
-        source, findings = pair.source, self.findings
-        if source.join:
-            for heads, tails in join(pair.head, pair.tail, source.join, pair.key, findings):
+    def _read_pair(self, pair: PairBuilder, false: bool) -> None:
+        source, diagnostics = pair.source, self.diagnostics
+        if source.join and not false:
+            for heads, tails in join(pair.head, pair.tail, source.join, pair.key, diagnostics):
                 pair.add_matches(heads, tails)
-        for split in source.files:
-            if split != "train" or not source.streaming:
-                for links in read_links(source, split, pair.key, pair.ends, findings):
-                    pair.add(links, split, findings)
-
-    def _read_false(self, pair: PairBuilder) -> None:
-        for split in pair.source.false_files:
-            for links in read_links(pair.source, split, pair.key, pair.ends, self.findings, false=True):
-                pair.add(links, split, self.findings, false=True)
+        reader = LinkReader(source, pair.key, pair.numbering.ends, diagnostics)
+        for split in source.false_files if false else source.files:
+            if false or split != "train" or not source.streaming:
+                for links in reader.read(split, false=false):
+                    pair.add(links, split, diagnostics, false=false)
 
     def _read_edges(self, edges: EdgesSource, router: Router) -> None:
         declared = list(self.types)
@@ -141,30 +120,27 @@ class _Importer:
             for head, tail, links in router.route(split):
                 if (head, tail) not in self.edge_pairs:
                     self._add_edge_pair(edges, head, tail)
-                self.edge_pairs[head, tail].add(links, split, self.findings)
+                self.edge_pairs[head, tail].add(links, split, self.diagnostics)
         if not self.pairs:
-            raise InputError("\n".join(self.findings.errors) or "edges: there are no triples")
+            raise InputError("\n".join(self.diagnostics.errors) or "edges: there are no triples")
         self.pairs = {pair.name: pair for _, pair in sorted(self.edge_pairs.items())}
-        self.types = {
-            name: self.types[name] for name in [*declared, *sorted(self.types.keys() - {*declared})]
-        }
+        order = [*declared, *sorted(self.types.keys() - {*declared})]
+        self.types = {name: self.types[name] for name in order}
 
         relations = sorted({name for pair in self.pairs.values() for name in pair.relation_names})
         symmetric = relations if edges.symmetric is True else edges.symmetric or []
         for name in set(symmetric) - set(relations):
             raise InputError(f"edges.symmetric: no relation {name!r}. {suggest(name, relations)}")
         for pair in self.pairs.values():
-            own = self.recipe.pairs.get(pair.name, PairSource())
+            own = self.sources.pairs.get(pair.name, PairSource())
             if pair.head is pair.tail and "symmetric" not in own.model_fields_set:
                 pair.source.symmetric = [name for name in pair.relation_names if name in symmetric]
 
     def _add_edge_pair(self, edges: EdgesSource, head: str, tail: str) -> None:
         """An entry of `pairs` without a table refines the pair that has its name, or its two types."""
-        entries = self.recipe.pairs
-        named = [
-            n for n, own in entries.items() if not own.has_triples and (own.head, own.tail) == (head, tail)
-        ]
-        name = named[0] if named else pair_name(head, tail)
+        entries, ends = self.sources.pairs, (head, tail)
+        named = (n for n, own in entries.items() if not own.has_triples and (own.head, own.tail) == ends)
+        name = next(named, pair_name(head, tail))
         while name in self.pairs:
             name += "_"
         own = entries.get(name)
@@ -178,19 +154,17 @@ class _Importer:
         for split in edges.false_files:
             for head, tail, links in router.route(split, false=True):
                 if pair := self.edge_pairs.get((head, tail)):
-                    pair.add(links, split, self.findings, false=True)
+                    pair.add(links, split, self.diagnostics, false=True)
                 else:
                     what = "edges: false triples between types that no true one links"
-                    places = links.places(np.ones(len(links), bool))
-                    self.findings.count(what, len(links), places, "They are left out.")
+                    self.diagnostics.count(what, len(links), map(links.where, range(len(links))), LEFT_OUT)
 
 
 def _degree(type: str, size: int, pairs: list[SortedPair]) -> np.ndarray:
     """Each entity's training triples [size]. A stream is not read here, so it counts as one for everybody."""
     degree = np.zeros(size, np.int64)
     for pair in pairs:
-        columns = [column for column, end in ((0, pair.pair.head), (2, pair.pair.tail)) if end == type]
-        if columns:
+        if columns := [column for column, end in pair.ends.items() if end == type]:
             degree += pair.source.streaming
             for triples in pair.triples(pair.true["train"]):
                 np.add.at(degree, triples[:, columns].ravel(), 1)

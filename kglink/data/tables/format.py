@@ -1,4 +1,4 @@
-"""How a table was saved, where the user says so."""
+"""How a table was saved, where the user says so, and how large its parts may be."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -11,6 +11,10 @@ FileType = Literal["delimited", "jsonl", "parquet", "xlsx", "ntriples"]
 Kind = Literal["triples", "entities"]
 
 DELIMITERS = {"tab": "\t", "comma": ",", "semicolon": ";", "pipe": "|", "space": " "}
+# Sizes past which a file is refused. They lie well above real use, and keep memory bounded.
+MAX_LINE = 16_000_000  # characters
+MAX_CELL = 4_000_000  # characters
+MAX_COLUMNS = 20_000
 
 
 class TableFormat(Settings):

@@ -1,21 +1,24 @@
-"""Telling what kind of file a source is, and opening it."""
+"""Opening a source by its kind, and telling whether it has changed."""
 
+import hashlib
 import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from kglink.data.tables.compression import open_file, suffix
+import pyarrow as pa
+
 from kglink.data.tables.format import FileType, Kind, Request, TableFormat
+from kglink.data.tables.readers.columnar import open_memory, open_parquet
 from kglink.data.tables.readers.delimited import open_delimited
 from kglink.data.tables.readers.excel import open_excel
-from kglink.data.tables.readers.in_memory import open_memory
 from kglink.data.tables.readers.jsonl import open_jsonl
-from kglink.data.tables.readers.parquet import open_parquet
-from kglink.data.tables.source_files import find_files, is_files
+from kglink.data.tables.source_files import find_files, is_files, open_file, reading, suffix
 from kglink.data.tables.table import Part, Table
 from kglink.errors import InputError
+from kglink.support.hashing import digest
 
+READERS = {"delimited": open_delimited, "jsonl": open_jsonl, "parquet": open_parquet, "xlsx": open_excel}
 SUFFIXES: dict[str, FileType] = {
     ".jsonl": "jsonl",
     ".ndjson": "jsonl",
@@ -28,6 +31,8 @@ UNSUPPORTED = {".xls", ".ods", ".zip", ".zst", ".ttl", ".rdf", ".owl", ".xml", "
 STATEMENT = re.compile(
     rb"(?:#.*\n\s*)*+(?:<\w+:[^>\s]*>|_:\S+)\s+<\w+:[^>\s]*>\s+[<_\"].*\.\s*$", re.MULTILINE
 )
+# A smaller file is known by its bytes, so that a copy is the same file. A larger one would delay every start.
+HASHED_BYTES = 256 << 20
 
 
 def open_table(
@@ -53,19 +58,12 @@ def open_table(
 
 
 def _open_file(path: Path, request: Request) -> Part:
-    match request.format.type or _find_type(path, request):
-        case "parquet":
-            return open_parquet(path, request)
-        case "xlsx":
-            return open_excel(path, request)
-        case "jsonl":
-            return open_jsonl(path, request)
-        case "ntriples":
-            from kglink.data.tables.readers.ntriples import open_ntriples  # rdflib is slow to import
+    type = request.format.type or _find_type(path, request)
+    if type == "ntriples":
+        from kglink.data.tables.readers.ntriples import open_ntriples  # rdflib is slow to import
 
-            return open_ntriples(path, request)
-        case _:
-            return open_delimited(path, request)
+        return open_ntriples(path, request)
+    return READERS[type](path, request)
 
 
 def _find_type(path: Path, request: Request) -> FileType:
@@ -90,3 +88,29 @@ def _find_type(path: Path, request: Request) -> FileType:
     if STATEMENT.match(start):
         return "ntriples"
     return SUFFIXES.get(suffix(path), "delimited")
+
+
+def fingerprint(source: Any, format: TableFormat | None = None) -> str:
+    """A name that changes when the source or its format does. No file is parsed."""
+    format = format or TableFormat()
+    content = [_of_file(path) for path in find_files(source)] if is_files(source) else _of_memory(source)
+    return digest(content, format.model_dump(exclude_none=True))
+
+
+def _of_file(path: Path) -> list[object]:
+    with reading(path), path.open("rb") as file:
+        status = path.stat()
+        if status.st_size > HASHED_BYTES:
+            return [path.resolve(), status.st_size, status.st_mtime_ns]
+        return [path.name, hashlib.file_digest(file, "sha256").hexdigest()]
+
+
+def _of_memory(source: Any) -> list[object]:
+    part = open_memory(source, Request(TableFormat()))
+    hashed = hashlib.sha256()
+    for rows in part.read(part.columns):
+        sink = pa.BufferOutputStream()
+        with pa.ipc.new_stream(sink, rows.table.schema) as writer:
+            writer.write_table(rows.table)
+        hashed.update(sink.getvalue())
+    return [part.columns, hashed.hexdigest()]

@@ -1,21 +1,26 @@
-"""What a source is made of, and whether it has changed."""
+"""Finding a source's files and reading their bytes, which may be compressed whatever the name says."""
 
+import bz2
 import glob
-import hashlib
+import gzip
+import lzma
 import os
+import re
+import shutil
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from tempfile import TemporaryDirectory
+from typing import IO, Any
 
 import pyarrow as pa
 
-from kglink.data.tables.compression import reading
-from kglink.data.tables.format import Request, TableFormat
-from kglink.data.tables.readers.in_memory import open_memory
 from kglink.errors import InputError, suggest
-from kglink.support.hashing import digest
+from kglink.support.files import writing
 
-# A smaller file is known by its bytes, so that a copy is the same file. A larger one would delay every start.
-HASHED_BYTES = 256 << 20
+SIGNATURES = {".gz": rb"\x1f\x8b", ".bz2": rb"BZh[1-9]1AY&SY", ".xz": rb"\xfd7zXZ\x00"}
+OPENERS: dict[str, Callable[..., IO[Any]]] = {"": open, ".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 
 
 def is_files(source: Any) -> bool:
@@ -50,27 +55,57 @@ def _expand(path: Path, lead: str) -> list[Path]:
     raise InputError(f"{lead}no file {path}. {hint}")
 
 
-def fingerprint(source: Any, format: TableFormat | None = None) -> str:
-    """A name that changes when the source or its format does. No file is parsed."""
-    format = format or TableFormat()
-    content = [_of_file(path) for path in find_files(source)] if is_files(source) else _of_memory(source)
-    return digest(content, format.model_dump(exclude_none=True))
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turn a failure to read `path`, such as a download that was cut short, into a message that names it."""
+    try:
+        yield
+    except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
+        raise InputError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from error
 
 
-def _of_file(path: Path) -> list[object]:
-    with reading(path), path.open("rb") as file:
-        status = path.stat()
-        if status.st_size > HASHED_BYTES:
-            return [path.resolve(), status.st_size, status.st_mtime_ns]
-        return [path.name, hashlib.file_digest(file, "sha256").hexdigest()]
+@contextmanager
+def parsing(path: Path, kind: str, *errors: type[Exception]) -> Iterator[None]:
+    """Turn the `errors` of a library that parses `path` into a message that names it."""
+    try:
+        yield
+    except InputError:
+        raise
+    except errors as error:
+        raise InputError(f"cannot read {path} as {kind}: {error}") from error
 
 
-def _of_memory(source: Any) -> list[object]:
-    part = open_memory(source, Request(TableFormat()))
-    hashed = hashlib.sha256()
-    for rows in part.read(part.columns):
-        sink = pa.BufferOutputStream()
-        with pa.ipc.new_stream(sink, rows.table.schema) as writer:
-            writer.write_table(rows.table)
-        hashed.update(sink.getvalue())
-    return [part.columns, hashed.hexdigest()]
+def compression(path: Path) -> str:
+    """The suffix that the file's compression usually has; empty if there is none."""
+    with path.open("rb") as file:
+        start = file.read(10)
+    return next((suffix for suffix, signature in SIGNATURES.items() if re.match(signature, start)), "")
+
+
+@contextmanager
+def open_file(path: Path, mode: str = "rb", **options: str) -> Iterator[IO[Any]]:
+    with reading(path), OPENERS[compression(path)](path, mode, **options) as file:
+        yield file
+
+
+def suffix(path: Path) -> str:
+    """`.csv` for `a.CSV` and for `a.csv.gz`."""
+    return (Path(path.stem) if path.suffix.lower() in SIGNATURES else path).suffix.lower()
+
+
+def stream(builder: type, path: Path, rows: int, **options: Any) -> Iterator[pa.Table]:
+    """The tables of `rows` rows that one of the packaged builders makes from a file.
+
+    `load_dataset` would find the same builder, but it reports each use over the network.
+    """
+    with reading(path), TemporaryDirectory(prefix="kglink-") as folder:
+        # `datasets` reads a name as a glob or a URL, so it is given a plain one.
+        plain = Path(folder) / "table.txt"
+        if compression(path):
+            # It could unpack the stream, but would then decode it by the locale, whatever `encoding` says.
+            with open_file(path) as packed, writing(plain), plain.open("wb") as unpacked:
+                shutil.copyfileobj(packed, unpacked)
+        else:
+            plain.symlink_to(path.resolve())
+        dataset = builder(data_files=str(plain), cache_dir=folder, **options).as_streaming_dataset("train")
+        yield from dataset.with_format("arrow").iter(rows)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pyarrow as pa
 
+from kglink.data.tables.cell_types import as_ids
 from kglink.data.tables.format import Request
 from kglink.errors import InputError, suggest
 
@@ -22,13 +23,35 @@ class Rows:
     def __len__(self) -> int:
         return len(self.lines)
 
-    def where(self, row: int) -> str:
-        """The place of a row, to lead an error message."""
-        return f"{self.source}, {self.unit} {self.lines[row]}"
+    def __getitem__(self, column: str) -> pa.Array:
+        return self.table[column].combine_chunks()
+
+    def ids(self, column: str, name: str | None = None) -> pa.Array:
+        """The cells of `column` as strings, null where blank. `name` is the column's name in the file."""
+        return as_ids(self.table[column], f"{self.source}, column {name or column!r}")
+
+    def take(self, rows: np.ndarray) -> "Rows":
+        return replace(self, table=self.table.take(rows), lines=self.lines[rows])
 
     def filter(self, keep: np.ndarray) -> "Rows":
         """The rows where `keep [n]` is true."""
-        return self if keep.all() else replace(self, table=self.table.filter(keep), lines=self.lines[keep])
+        return self if keep.all() else self.take(np.flatnonzero(keep))
+
+    def with_column(self, name: str, values: pa.Array) -> "Rows":
+        """Replace the column `name`, or add it."""
+        names = self.table.column_names
+        if name in names:
+            return replace(self, table=self.table.set_column(names.index(name), name, values))
+        return replace(self, table=self.table.append_column(name, values))
+
+    def where(self, row: int | np.integer) -> str:
+        """The place of a row, to lead an error message."""
+        return f"{self.source}, {self.unit} {self.lines[row]}"
+
+    def cite(self, column: str, chosen: np.ndarray) -> Iterator[str]:
+        """The places and cells of the `chosen` [n] rows, for a message."""
+        for row in np.flatnonzero(chosen):
+            yield f"{self.where(row)}: {str(self.table[column][row].as_py())[:80]!r}"
 
 
 @dataclass
@@ -46,10 +69,8 @@ class Table:
     """Rows under named columns, from one file or several. A table without a header has "1", "2" and so on."""
 
     def __init__(self, name: str, parts: Sequence[Part], request: Request) -> None:
-        self.name = name
-        self.request = request
-        self.columns = parts[0].columns
-        self.has_header = parts[0].has_header
+        self.name, self.request = name, request
+        self.columns, self.has_header = parts[0].columns, parts[0].has_header
         self._notes: list[str] = []
         self._parts = [(part, _align(part, parts[0], request)) for part in parts]
 

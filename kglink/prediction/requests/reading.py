@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from kglink.data.graph import Graph
 from kglink.data.tables import Table, TableFormat, as_ids, open_table, triple_columns
-from kglink.data.tables.names import find_triple
+from kglink.data.tables.column_names import find_triple
 from kglink.errors import InputError, suggest
 from kglink.prediction.requests.lookup import AMBIGUOUS, UNKNOWN, find, is_given, why_not_found
 from kglink.schema import GIVEN, Pair, Schema, Side

@@ -54,7 +54,7 @@ def test_a_fingerprint_follows_content_and_settings(write):
 
 
 def test_a_large_file_is_known_by_its_size_and_time(write, monkeypatch):
-    monkeypatch.setattr("kglink.data.tables.source_files.HASHED_BYTES", 1)
+    monkeypatch.setattr("kglink.data.tables.opening.HASHED_BYTES", 1)
     path = write("a,b\n")
     before = fingerprint(path)
     assert fingerprint(path) == before

@@ -7,21 +7,21 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from kglink.data.entities import Entities
-from kglink.data.importing.findings import MAX_EXAMPLES, Findings
+from kglink.data.importing.diagnostics import MAX_EXAMPLES, Diagnostics
+from kglink.data.importing.entity_tables import TypeBuilder
+from kglink.data.importing.external_sort import CHUNK_ROWS
 from kglink.data.importing.sources import Join
-from kglink.data.importing.spool import CHUNK_ROWS
-from kglink.data.importing.types.type_builder import TypeBuilder
 from kglink.data.ragged import ranges
 from kglink.data.tables import as_ids
 from kglink.errors import InputError
 
 
 def join(
-    head: TypeBuilder, tail: TypeBuilder, columns: Join, key: str, findings: Findings
+    head: TypeBuilder, tail: TypeBuilder, columns: Join, key: str, diagnostics: Diagnostics
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Chunks of heads [m] and tails [m]: every match, except that of an entity with itself."""
-    head_keys = _keys(head, columns.head, f"{key}.join.head", findings)
-    tail_keys = _keys(tail, columns.tail, f"{key}.join.tail", findings)
+    head_keys = _keys(head, columns.head, f"{key}.join.head", diagnostics)
+    tail_keys = _keys(tail, columns.tail, f"{key}.join.tail", diagnostics)
     distinct = tail_keys.unique().drop_null()
     head_codes = pc.index_in(head_keys, distinct).fill_null(-1).to_numpy()
     tail_codes = pc.index_in(tail_keys, distinct).fill_null(-2).to_numpy()
@@ -42,15 +42,14 @@ def join(
         yield heads[keep], tails[keep]
 
 
-def _keys(builder: TypeBuilder, column: str, key: str, findings: Findings) -> pa.Array:
+def _keys(builder: TypeBuilder, column: str, key: str, diagnostics: Diagnostics) -> pa.Array:
     if builder.source.file is None:
         raise InputError(f"{key}: entities.{builder.name} has no `file` to take the column {column!r} from")
     builder.link_columns.append(column)
     entities = Entities(builder.name, builder.table, builder.id_column, np.empty(0), source=key)
     keys = as_ids(entities.column(column), key)
-    findings.count(
-        f"{key}: blank cells in column {column!r}", keys.null_count, advice="A blank cell is no link."
-    )
+    what = f"{key}: blank cells in column {column!r}"
+    diagnostics.count(what, keys.null_count, advice="A blank cell is no link.")
     return keys
 
 

@@ -1,24 +1,24 @@
 """From the rows of a table, however untidy, to one link a row.
 
-Links are a `Selection` with the string columns `head`, `tail` and perhaps `relation`, `head_type` and
+Links are `Rows` with the string columns `head`, `tail` and perhaps `relation`, `head_type` and
 `tail_type`, none of them blank, and a float column `extra0`, `extra1`, ... for each of the `extras`.
 """
 
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
-from itertools import product
+from dataclasses import dataclass, replace
+from itertools import chain, product
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from kglink.data.cells import readings
-from kglink.data.importing.findings import Findings
-from kglink.data.importing.selection import NoRowsError, Selection, column_of, real_columns, select, to_mask
+from kglink.data.importing.diagnostics import Diagnostics
+from kglink.data.importing.selection import NoRowsError, column_of, real_columns, select
 from kglink.data.importing.sources import Separators, TripleSource
-from kglink.data.importing.types.vocabulary import Vocabulary
+from kglink.data.importing.vocabulary import Vocabulary
 from kglink.data.store import is_list
-from kglink.data.tables import Table, open_table, triple_columns
+from kglink.data.tables import Rows, Table, open_table, triple_columns
 from kglink.errors import InputError
 from kglink.schema import Split
 
@@ -27,51 +27,63 @@ LIST_MARKS = "|;"  # No comma, as names and addresses have them.
 SAMPLED_CELLS = 100
 
 
-def read_links(
-    source: TripleSource,
-    split: Split,
-    key: str,
-    listed: Mapping[str, Vocabulary],
-    findings: Findings,
-    *,
-    false: bool = False,
-) -> Iterator[Selection]:
-    """The links, or the false ones, in one of `source`'s tables. `listed` holds the ids of each side."""
-    file = (source.false_files if false else source.files)[split]
-    where = source.where if not false or source.false_triples.where is None else source.false_triples.where
-    extras = {} if false else source.extras
-    roles = {
-        role: names if isinstance(names, list) else [names]
-        for role, names in (source.columns or [])
-        if names is not None
-    }
-    expect = real_columns([*(name for names in roles.values() for name in names), *where])
-    table = open_table(file, source.format, expect=expect, kind="triples", key=key)
-    roles = {role: [column_of(table, name) for name in names] for role, names in roles.items()}
-    roles = roles or _usual_roles(table)
-    roles |= _extra_roles(table, extras, split)
-    used = [name for names in roles.values() for name in names]
-    if (
-        not false
-        and "weight" not in extras
-        and "weight" in set(map(str.casefold, {*table.columns} - {*used}))
-    ):
-        findings.note(f"{key}: the column 'weight' is not used. `extras: [weight]` weighs the loss by it.")
+@dataclass(frozen=True)
+class LinkReader:
+    """Reads the tables of `source`, which stands under `key`. `listed` holds the ids of each side."""
 
-    try:
-        for rows in select(table, used, where, key):
-            for names in product(*roles.values()):
-                columns = dict(zip(roles, names, strict=True))
-                links = replace(rows, table=rows.table.select(names).rename_columns(list(roles)))
-                links = _one_id_a_cell(links, columns, source, key, listed, findings)
-                if len(links):
-                    yield _with_numbers(links, columns, list(extras))
-    except NoRowsError:
-        if split == "train" and not false:
-            raise
-        # A rare pair may well have no row in a held-out file that it shares with others.
-        findings.note(f"{key}.where: no row of {table.name} matches.")
-    findings.note(*table.notes)
+    source: TripleSource
+    key: str
+    listed: Mapping[str, Vocabulary]
+    diagnostics: Diagnostics
+
+    def read(self, split: Split, *, false: bool = False) -> Iterator[Rows]:
+        """The links of one split, or its false ones."""
+        source, key, note = self.source, self.key, self.diagnostics.note
+        file = (source.false_files if false else source.files)[split]
+        where = source.false_triples.where if false else None
+        where = source.where if where is None else where
+        extras = {} if false else source.extras
+        stated = {role: names for role, names in source.columns or [] if names is not None}
+        roles = {role: names if isinstance(names, list) else [names] for role, names in stated.items()}
+        expect = real_columns(chain(*roles.values(), where))
+        table = open_table(file, source.format, expect=expect, kind="triples", key=key)
+        roles = {role: [column_of(table, name) for name in names] for role, names in roles.items()}
+        roles = (roles or _usual_roles(table)) | _extra_roles(table, extras, split)
+        used = list(chain(*roles.values()))
+        unused = {name.casefold() for name in table.columns if name not in used}
+        if not false and "weight" not in extras and "weight" in unused:
+            note(f"{key}: the column 'weight' is not used. `extras: [weight]` weighs the loss by it.")
+
+        try:
+            for rows in select(table, used, where, key):
+                for names in product(*roles.values()):
+                    columns = dict(zip(roles, names, strict=True))
+                    links = replace(rows, table=rows.table.select(names).rename_columns(list(roles)))
+                    if links := self._one_id_a_cell(links, columns):
+                        yield _with_numbers(links, columns, list(extras))
+        except NoRowsError:
+            if split == "train" and not false:
+                raise
+            # A rare pair may well have no row in a held-out file that it shares with others.
+            note(f"{key}.where: no row of {table.name} matches.")
+        note(*table.notes)
+
+    def _one_id_a_cell(self, links: Rows, columns: Mapping[str, str]) -> Rows:
+        for role, column in columns.items():
+            if role in SIDES:
+                separator, listed = self.source.separator, self.listed[role]
+                separator = getattr(separator, role) if isinstance(separator, Separators) else separator
+                if separator is None and (mark := _list_mark(links[role], listed)):
+                    self.diagnostics.note(
+                        f"{self.key}: cells in column {column!r} look like lists, but each is read as "
+                        f'one id. `separator: {{{role}: "{mark}"}}` splits them.'
+                    )
+                links = _explode(links, role, separator, listed)
+            if not role.startswith("extra"):
+                links = links.with_column(role, links.ids(role, column))
+                what = f"{self.key}: blank cells in column {column!r}"
+                links = self.diagnostics.drop_blank(links, role, what, "A blank cell is no link.")
+        return links
 
 
 def _usual_roles(table: Table) -> dict[str, list[str]]:
@@ -89,33 +101,6 @@ def _extra_roles(table: Table, extras: Mapping[str, str], split: Split) -> dict[
     }
 
 
-def _one_id_a_cell(
-    links: Selection,
-    columns: Mapping[str, str],
-    source: TripleSource,
-    key: str,
-    listed: Mapping[str, Vocabulary],
-    findings: Findings,
-) -> Selection:
-    for role in [role for role in columns if not role.startswith("extra")]:
-        if role in SIDES:
-            separator = source.separator
-            separator = getattr(separator, role) if isinstance(separator, Separators) else separator
-            if separator is None and (mark := _list_mark(links[role], listed[role])):
-                findings.note(
-                    f"{key}: cells in column {columns[role]!r} look like lists, but each is read as one id. "
-                    f'`separator: {{{role}: "{mark}"}}` splits them.'
-                )
-            links = _explode(links, role, separator, listed[role])
-        links = links.with_column(role, links.ids(role, columns[role]))
-        blank = to_mask(links[role].is_null())
-        places = links.places(blank)
-        what = f"{key}: blank cells in column {columns[role]!r}"
-        findings.count(what, blank.sum(), places, "A blank cell is no link.")
-        links = links.filter(~blank)
-    return links
-
-
 def _list_mark(cells: pa.Array, listed: Vocabulary) -> str | None:
     """What stands between values in most of the first cells, unless a table says that these are ids."""
     if listed.listed or not (pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type)):
@@ -124,7 +109,7 @@ def _list_mark(cells: pa.Array, listed: Vocabulary) -> str | None:
     return next((mark for mark in LIST_MARKS if 2 * sum(mark in text for text in texts) > len(texts)), None)
 
 
-def _explode(links: Selection, side: str, separator: str | None, listed: Vocabulary) -> Selection:
+def _explode(links: Rows, side: str, separator: str | None, listed: Vocabulary) -> Rows:
     """A row for each item of a list in a cell. An empty list becomes one blank cell."""
     lists = links[side]
     if not is_list(lists.type):
@@ -145,7 +130,7 @@ def _explode(links: Selection, side: str, separator: str | None, listed: Vocabul
     return links.with_column(side, items)
 
 
-def _with_numbers(links: Selection, columns: Mapping[str, str], extras: list[str]) -> Selection:
+def _with_numbers(links: Rows, columns: Mapping[str, str], extras: list[str]) -> Rows:
     for number, name in enumerate(extras):
         role = f"extra{number}"
         values = _numbers(links[role]) if role in columns else np.ones(len(links))

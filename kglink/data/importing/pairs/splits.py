@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 
+from kglink.data.importing.external_sort import Spill
 from kglink.data.importing.pairs.pair_builder import SortedPair
 from kglink.data.importing.sources import SplitSettings
-from kglink.data.importing.spool import Spool
 from kglink.errors import InputError
 from kglink.schema import ANSWER, SPLITS
 from kglink.support.hashing import scramble, seed_of
@@ -24,10 +24,8 @@ COVERED = 1 << HASH_BITS
 def split_pairs(pairs: Sequence[SortedPair], sizes: Mapping[str, int]) -> None:
     """Move triples from `train` to `valid` and `test`, in each pair whose settings ask for it."""
     settings = {pair: found for pair in pairs if (found := _settings(pair))}
-    by_entity = {pair: found for pair, found in settings.items() if found.by}
-    by_triple = {pair: found for pair, found in settings.items() if not found.by}
-    _hold_out_entities(by_entity, sizes)
-    if by_triple:
+    _hold_out_entities({pair: found for pair, found in settings.items() if found.by}, sizes)
+    if by_triple := {pair: found for pair, found in settings.items() if not found.by}:
         _hold_out_triples(by_triple, pairs, sizes)
 
 
@@ -59,7 +57,7 @@ def _counts(settings: SplitSettings, total: int, key: str) -> tuple[int, int]:
 def _distribute(pair: SortedPair, label: Callable[[np.ndarray], np.ndarray]) -> None:
     """Move each training triple to its split. `label`: triples [m, 3] -> places in SPLITS [m]."""
     pool = pair.true["train"]
-    pair.true["train"] = Spool(pool.folder, pool.width)
+    pair.true["train"] = Spill(pool.folder, pool.width)
     for rows in pool.chunks():
         labels = label(pair.packing.unpack(rows[:, 0]))
         for number, split in enumerate(SPLITS):
@@ -88,7 +86,7 @@ def _hold_out_entities(pairs: Mapping[SortedPair, SplitSettings], sizes: Mapping
 
 
 def _move_mentions(pair: SortedPair, type: str, labels: np.ndarray) -> None:
-    columns = [column for column, end in _ends(pair) if end == type]
+    columns = [column for column, end in pair.ends.items() if end == type]
     _distribute(pair, lambda triples: labels[triples[:, columns]].max(axis=1))
 
 
@@ -100,7 +98,7 @@ def _hold_out_triples(
     for pair in all_pairs:
         for triples in pair.triples(pair.true["train"]):
             hashes = _hashes(pair, triples, pairs[pair].seed) if pair in pairs else COVERED
-            for column, type in _ends(pair):
+            for column, type in pair.ends.items():
                 np.maximum.at(anchors[type], triples[:, column], hashes)
     for pair, settings in pairs.items():
         _take_lowest(pair, settings, anchors)
@@ -116,7 +114,7 @@ def _take_lowest(pair: SortedPair, settings: SplitSettings, anchors: Mapping[str
         """What a triple anchors, and below that its hash. A relation outweighs both entities."""
         hashes = _hashes(pair, triples, settings.seed)
         anchored = 3 * (relation_anchors[triples[:, 1]] == hashes)
-        for column, type in _ends(pair):
+        for column, type in pair.ends.items():
             anchored += anchors[type][triples[:, column]] == hashes
         return anchored << HASH_BITS | hashes
 
@@ -124,8 +122,8 @@ def _take_lowest(pair: SortedPair, settings: SplitSettings, anchors: Mapping[str
         """A second draw, so that validation and testing get the anchors alike."""
         return scramble(priorities, seed_of(settings.seed, "valid or test")).view(np.int64)
 
-    def ranked(chunks: Iterator[np.ndarray]) -> Spool:
-        return Spool(pool.folder, 1, Spool(pool.folder, 1, chunks).drain_sorted())
+    def ranked(chunks: Iterator[np.ndarray]) -> Spill:
+        return Spill(pool.folder, 1, Spill(pool.folder, 1, chunks).drain_sorted())
 
     order = ranked(map(priorities, pair.triples(pool)))
     valid, test = _counts(settings, len(order), f"pairs.{pair.pair.name}")
@@ -145,19 +143,15 @@ def _take_lowest(pair: SortedPair, settings: SplitSettings, anchors: Mapping[str
 def _hashes(pair: SortedPair, triples: np.ndarray, seed: int) -> np.ndarray:
     """triples [m, 3] -> int64 [m] below COVERED, the same for both directions of a symmetric triple."""
     heads, relations, tails = triples[:, 0], triples[:, 1], triples[:, 2]
-    flip = pair.is_symmetric[relations] & (heads > tails)
+    flip = pair.pair.is_symmetric(relations) & (heads > tails)
     keys = pair.packing.pack(np.where(flip, tails, heads), relations, np.where(flip, heads, tails))
     return (scramble(keys, seed_of(seed, "held-out triples")) >> np.uint64(64 - HASH_BITS)).view(np.int64)
 
 
-def _nth(values: Spool, n: int) -> int:
+def _nth(values: Spill, n: int) -> int:
     """The `n`th value, counted from 1; for 0, one that is below them all."""
     for rows in values.chunks():
         if 0 < n <= len(rows):
             return int(rows[n - 1, 0])
         n -= len(rows)
     return -(2**63)
-
-
-def _ends(pair: SortedPair) -> list[tuple[int, str]]:
-    return [(0, pair.pair.head), (2, pair.pair.tail)]

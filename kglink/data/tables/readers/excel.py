@@ -9,11 +9,11 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from kglink.data.tables.compression import open_file
+from kglink.data.tables.cell_types import as_text
 from kglink.data.tables.format import Request
 from kglink.data.tables.readers.grid import Cells, Grid
+from kglink.data.tables.source_files import open_file, parsing
 from kglink.data.tables.table import Part
-from kglink.data.tables.values import as_text
 from kglink.errors import InputError, suggest
 
 BATCH_ROWS = 1000
@@ -30,9 +30,8 @@ def open_excel(path: Path, request: Request) -> Part:
     width = max((len(row) for row, _ in sample), default=0)
 
     def padded(batch: list[tuple[list[str], int]]) -> Cells:
-        return Cells.of(
-            [row + [""] * (width - len(row)) for row, _ in batch], [number for _, number in batch]
-        )
+        rows = [row + [""] * (width - len(row)) for row, _ in batch]
+        return Cells.of(rows, [number for _, number in batch])
 
     def cells() -> Iterator[Cells]:
         with _workbook(path) as workbook:
@@ -47,16 +46,12 @@ def open_excel(path: Path, request: Request) -> Part:
 def _workbook(path: Path) -> Iterator[Any]:
     from openpyxl import load_workbook
 
-    with open_file(path) as file:
-        try:
-            with warnings.catch_warnings(action="ignore"):  # about styles, which are of no concern here
-                workbook = load_workbook(file, read_only=True, data_only=True)
-            with closing(workbook):
-                yield workbook
-        except InputError:
-            raise
-        except Exception as error:  # openpyxl lets through whatever its zip and XML parsers raise
-            raise InputError(f"cannot read {path} as an xlsx workbook: {error}") from error
+    # openpyxl lets through whatever its zip and XML parsers raise.
+    with open_file(path) as file, parsing(path, "an xlsx workbook", Exception):
+        with warnings.catch_warnings(action="ignore"):  # about styles, which are of no concern here
+            workbook = load_workbook(file, read_only=True, data_only=True)
+        with closing(workbook):
+            yield workbook
 
 
 def _choose_sheet(workbook: Any, path: Path, request: Request) -> str:

@@ -8,8 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from kglink.data.tables.format import Request
-from kglink.data.tables.limits import MAX_CELL, MAX_COLUMNS
+from kglink.data.tables.format import MAX_CELL, MAX_COLUMNS, Request
 from kglink.data.tables.readers.header import find_start, is_guess
 from kglink.data.tables.table import Part, Rows, positions
 from kglink.errors import InputError
@@ -81,16 +80,11 @@ class Grid:
                 f"{where}: the table starts here; skipped {place} row(s) above, from {_show(rows[0])}; "
                 f"{setting('skip')} decides"
             )
+        first = f"{where}: {_show(rows[place])} is read as"
         if is_header is None:
-            self.notes.append(
-                f"{where}: {_show(rows[place])} is read as data; "
-                f"if it is a header, set {setting('header', 'true')}"
-            )
+            self.notes.append(f"{first} data; if it is a header, set {setting('header', 'true')}")
         elif is_header and self.request.format.header is None and is_guess(rows[place], self.request):
-            self.notes.append(
-                f"{where}: {_show(rows[place])} is read as a header; "
-                f"if it is data, set {setting('header', 'false')}"
-            )
+            self.notes.append(f"{first} a header; if it is data, set {setting('header', 'false')}")
 
     def _name_columns(self, rows: Sequence[list[str]], line: int, is_header: bool) -> dict[str, int]:
         """Each column's place in a row. A margin, which has neither a name nor values, is no column."""
@@ -110,10 +104,8 @@ class Grid:
         if len(places) < len(names) or not places:
             twice = [name for name, count in Counter(names.values()).items() if count > 1]
             problem = f"two columns are named {twice[0]!r}" if twice else "found no columns"
-            raise InputError(
-                f"{self.name}, {self.unit} {line}: {problem}. "
-                f"{self.request.setting('header')} can list other names, with {self.request.setting('skip')}."
-            )
+            header, skip = map(self.request.setting, ("header", "skip"))
+            raise self._error(line, f"{problem}. {header} can list other names, with {skip}.")
         return places
 
     def _check_sizes(self, cells: Cells) -> None:

@@ -3,22 +3,14 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from typing import NamedTuple
 
+from kglink.data.tables.column_names import find_triple, is_attribute, is_id, is_relation
 from kglink.data.tables.format import Request
-from kglink.data.tables.names import find_triple, is_attribute, is_id, is_relation
 
 TITLE_ROWS = 30  # at most this many rows stand above a header
 MISSING = {"", "na", "n/a", "nan", "null", "none", "-", "?"}
 
 Row = Sequence[str]
-
-
-class Start(NamedTuple):
-    """The place of the table's first row, and whether it is a header; None when nothing tells."""
-
-    place: int
-    is_header: bool | None
 
 
 def has_expected_names(row: Row, request: Request) -> bool:
@@ -38,12 +30,15 @@ def is_guess(header: Row, request: Request) -> bool:
     return not (named or has_expected_names(header, request) or has_usual_names(header))
 
 
-def find_start(rows: Sequence[Row], numbers: Sequence[int], request: Request) -> Start:
-    """`rows` are a file's first rows that are not blank, and `numbers` their lines."""
+def find_start(rows: Sequence[Row], numbers: Sequence[int], request: Request) -> tuple[int, bool | None]:
+    """The place of the table's first row, and whether it is a header; None when nothing tells.
+
+    `rows` are a file's first rows that are not blank, and `numbers` their lines.
+    """
     header = request.format.header
     stated = None if header is None else header is True
     if request.format.skip is not None:
-        return Start(0, _is_header(rows, request) if stated is None else stated)
+        return 0, _is_header(rows, request) if stated is None else stated
 
     filled = [sum(map(bool, row)) for row in rows]
     # The commonest number of filled cells, other than the one cell of a title; but a list has only one.
@@ -62,13 +57,13 @@ def find_start(rows: Sequence[Row], numbers: Sequence[int], request: Request) ->
             if filled[place] >= min(usual, 2) and (
                 has_expected_names(rows[place], request) or (plausible and _is_usual_header(rows[place:]))
             ):
-                return Start(place, True)
+                return place, True
     is_header = _is_header(rows[first:], request) if stated is None else stated
     if is_header:
-        return Start(first, True)
+        return first, True
     # With no header below it, a short row is more likely a broken one, unless a blank line sets it apart.
     set_apart = after_gap[first] and all(count == 1 for count in filled[comments:first])
-    return Start(first if set_apart else comments, is_header)
+    return first if set_apart else comments, is_header
 
 
 def _expected(request: Request) -> set[str]:

@@ -10,11 +10,10 @@ import numpy as np
 import pyarrow as pa
 from pydantic_core import from_json
 
-from kglink.data.tables.format import Request
-from kglink.data.tables.limits import MAX_CELL, MAX_COLUMNS
+from kglink.data.tables.cell_types import Kinds
+from kglink.data.tables.format import MAX_CELL, MAX_COLUMNS, Request
 from kglink.data.tables.readers.text import TextFile, open_text
 from kglink.data.tables.table import Part, Rows, name_columns, positions
-from kglink.data.tables.values import Kinds
 from kglink.errors import InputError
 
 

@@ -62,9 +62,8 @@ def open_ntriples(path: Path, request: Request) -> Part:
                 try:
                     parser.parseline()
                 except (ParserError, ValueError, OverflowError):
-                    raise InputError(
-                        f"{path}, line {number}: not an N-Triples statement: {text[:100]!r}"
-                    ) from None
+                    problem = f"not an N-Triples statement: {text[:100]!r}"
+                    raise InputError(f"{path}, line {number}: {problem}") from None
                 if len(sink.links) > len(numbers):
                     numbers.append(number)
             cells = {name: [link[COLUMNS.index(name)] for link in sink.links] for name in columns}

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from kglink.data.tables.limits import MAX_CELL
+from kglink.data.tables.format import MAX_CELL
 from kglink.data.tables.readers.text import Lines
 
 OPENED = r' *"(?:[^"]|"")*'

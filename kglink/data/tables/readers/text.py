@@ -10,10 +10,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from kglink.data.tables.compression import open_file
-from kglink.data.tables.format import Request
-from kglink.data.tables.limits import MAX_LINE
-from kglink.data.tables.streaming import stream
+from kglink.data.tables.format import MAX_LINE, Request
+from kglink.data.tables.source_files import open_file, stream
 from kglink.errors import InputError
 
 CHUNK = 1 << 21  # characters read at once
@@ -28,10 +26,6 @@ class Lines(NamedTuple):
 
     texts: pa.StringArray
     numbers: np.ndarray
-
-
-class _NotUtf8Error(Exception):
-    """The file has bytes that UTF-8 forbids, and no sign of being UTF-8."""
 
 
 @dataclass
@@ -81,13 +75,9 @@ def open_text(path: Path, request: Request) -> TextFile:
     """Find the encoding. It takes a quick pass over the file, whose only accent may be on its last line."""
     known = request.format.encoding or _evident_encoding(path)
     file = TextFile(path, known or "utf-8", request.format.skip or 0, [])
-    try:
-        _check(file, request, guessing=known is None)
-    except _NotUtf8Error:
-        file.encoding = "cp1252"
-        file.notes.append(
-            f"{path}: not UTF-8, so read as Windows-1252; {request.setting('encoding')} decides"
-        )
+    if not _check(file, request, guessing=known is None):
+        file.encoding, setting = "cp1252", request.setting("encoding")
+        file.notes.append(f"{path}: not UTF-8, so read as Windows-1252; {setting} decides")
         _check(file, request, guessing=False)
     return file
 
@@ -105,8 +95,11 @@ def _evident_encoding(path: Path) -> str | None:
     return None
 
 
-def _check(file: TextFile, request: Request, guessing: bool) -> None:
-    """Refuse bad bytes and overlong lines before anything tries to hold such a line in memory."""
+def _check(file: TextFile, request: Request, guessing: bool) -> bool:
+    """Refuse bad bytes and overlong lines before anything tries to hold such a line in memory.
+
+    While `guessing`, False says that the file has bytes that UTF-8 forbids, and no sign of being UTF-8.
+    """
     line, size, unfinished, only_ascii = 1, 0, 0, True
 
     def refuse(place: str, reason: str = "") -> InputError:
@@ -119,13 +112,9 @@ def _check(file: TextFile, request: Request, guessing: bool) -> None:
         with open_file(file.path, "rt", encoding=file.encoding, errors="surrogateescape") as opened:
             while text := opened.read(CHUNK):
                 if (bad := _first_bad(text)) >= 0:
-                    if (
-                        guessing
-                        and only_ascii
-                        and text.encode(errors="ignore").isascii()
-                        and "\0" not in text
-                    ):
-                        raise _NotUtf8Error
+                    could_be_cp1252 = only_ascii and text.encode(errors="ignore").isascii()
+                    if guessing and could_be_cp1252 and "\0" not in text:
+                        return False
                     line += text.count("\n", 0, bad)
                     # `surrogateescape` keeps a byte that it cannot decode in the low half of a character.
                     raise refuse(f"line {line}", f" (it has the byte {ord(text[bad]) & 0xFF:#04x})")
@@ -140,6 +129,7 @@ def _check(file: TextFile, request: Request, guessing: bool) -> None:
     except UnicodeError:
         raise refuse(f"line {line} or later") from None
     file.mean_line = size // line + 1
+    return True
 
 
 def _first_bad(text: str) -> int:

@@ -1,9 +1,12 @@
-"""An Arrow type for a column of Python values that loses none of them."""
+"""The Arrow types of cells: strings for ids, and for other values a type that loses none of them."""
 
 import json
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
+
+from kglink.errors import InputError
 
 SCALARS = {
     frozenset(): pa.string(),
@@ -15,6 +18,38 @@ SCALARS = {
     frozenset({"float"}): pa.float64(),
     frozenset({"int", "float"}): pa.float64(),
 }
+SIGNIFICANT_BITS = {16: 11, 32: 24, 64: 53}
+
+
+def as_ids(column: pa.Array | pa.ChunkedArray, where: str = "a column of ids") -> pa.StringArray:
+    """Cells [n] -> trimmed strings [n], null where blank. `where` leads the message of an `InputError`."""
+    if pa.types.is_dictionary(column.type):
+        column = column.cast(column.type.value_type)
+    if pa.types.is_floating(column.type):
+        column = _float_ids(column, where)
+    try:
+        ids = pc.utf8_trim_whitespace(column.cast(pa.string()))
+    except pa.ArrowException:
+        raise InputError(f"{where}: an id must be text or a number, not {column.type}") from None
+    blank = pc.equal(ids, "")
+    if pc.any(blank).as_py():
+        ids = pc.if_else(blank, None, ids)
+    return ids.combine_chunks() if isinstance(ids, pa.ChunkedArray) else ids
+
+
+def _float_ids(column: pa.Array | pa.ChunkedArray, where: str) -> pa.Array | pa.ChunkedArray:
+    """pandas turns a column of integers into floats when a cell is missing: 7.0 is the id 7, NaN is none."""
+    numbers = column.cast(pa.float64())
+    numbers = pc.if_else(pc.is_nan(numbers), None, numbers)
+    largest = pc.max(pc.abs(numbers)).as_py() or 0
+    if largest >= 2 ** SIGNIFICANT_BITS[column.type.bit_width]:
+        raise InputError(
+            f"{where}: the id {largest:.0f} is held as a floating-point number, which has lost its last "
+            "digits. Save the column as integers or text."
+        )
+    whole = pc.floor(numbers)
+    integers = whole.cast(pa.int64()).cast(pa.string())
+    return pc.if_else(pc.equal(whole, numbers), integers, column.cast(pa.string()))
 
 
 class Kinds:

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pytest
 
 from kglink.data.tables import open_table
-from kglink.data.tables.limits import MAX_CELL
+from kglink.data.tables.format import MAX_CELL
 from kglink.errors import InputError
 
 

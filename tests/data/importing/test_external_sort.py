@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from kglink.data.importing.spool import Spool
+from kglink.data.importing.external_sort import Spill
 
 
 @pytest.mark.parametrize("width", [1, 3])
@@ -15,7 +15,7 @@ def test_sorting_on_disk_equals_sorting_in_memory(tmp_path, tiny_chunks, width, 
         options = {"few": rows[:, 0] % 3, "skewed": random.zipf(1.3, count), "sorted": np.arange(count)}
         rows[:, 0] = options[keys]
 
-    chunks = list(Spool(tmp_path, width, np.array_split(rows, 7)).drain_sorted())
+    chunks = list(Spill(tmp_path, width, np.array_split(rows, 7)).drain_sorted())
     expected = rows[np.unique(rows[:, 0], return_index=True)[1]]
     assert np.array_equal(np.concatenate([rows[:0], *chunks]), expected)
     assert all(len(chunk) <= 64 for chunk in chunks)

@@ -18,7 +18,7 @@ TABLE_KEYS = ("file", *SPLITS)
 
 
 @dataclass(frozen=True)
-class Recipe:
+class GraphSource:
     entities: dict[str, EntitySource]
     pairs: dict[str, PairSource]
     nodes: NodesSource | None
@@ -59,7 +59,7 @@ def parse_source(kind: type[S], values: Any, key: str, data_dir: Path) -> S:
         values = {}
     elif not isinstance(values, Mapping | Settings):
         values = {"file": values}
-    source = _narrow(kind, values) if isinstance(values, kind) else kind.parse(values, key)
+    source = narrow(kind, values) if isinstance(values, kind) else kind.parse(values, key)
     return _with_tables(source, lambda table: _resolve(table, data_dir))
 
 
@@ -76,7 +76,7 @@ def refine(base: S, changes: Settings) -> S:
     return base.model_copy(update=stated)
 
 
-def _narrow(kind: type[S], source: Settings) -> S:
+def narrow(kind: type[S], source: Settings) -> S:
     """Drop the fields that a subclass adds: encoders and decoders are no part of the data."""
     stated = source.model_fields_set & set(kind.model_fields)
     return kind.model_construct(stated, **{key: getattr(source, key) for key in kind.model_fields})

@@ -1,4 +1,4 @@
-"""Rows of integers on disk, and sorting them in bounded memory."""
+"""Rows of integers that are spilled to disk, and sorting them in bounded memory."""
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -10,7 +10,7 @@ CHUNK_ROWS = 1 << 19
 SAMPLES_PER_CHUNK = 256
 
 
-class Spool:
+class Spill:
     """A scratch file of int64 rows [n, width] that is appended to and read in chunks."""
 
     def __init__(self, folder: Path, width: int = 1, chunks: Iterable[np.ndarray] = ()) -> None:
@@ -40,7 +40,7 @@ class Spool:
         self._length = 0
 
     def drain_sorted(self) -> Iterator[np.ndarray]:
-        """Empty the spool into chunks sorted by their first column. Of equal keys the first row is kept.
+        """Empty the spill into chunks sorted by their first column. Of equal keys the first row is kept.
 
         This is a sample sort: rows are dealt to buckets of consecutive keys that each fit in memory.
         """
@@ -49,24 +49,18 @@ class Spool:
             yield from map(_sorted_distinct, bucket.chunks(len(bucket)))
             bucket.clear()
 
-    def _deal(self) -> list["Spool"]:
-        random = np.random.default_rng(0)
-        sample = np.sort(
-            np.concatenate([random.choice(rows[:, 0], _samples(rows)) for rows in self.chunks()])
-        )
+    def _deal(self) -> list["Spill"]:
+        random, columns = np.random.default_rng(0), (rows[:, 0] for rows in self.chunks())
+        samples = [random.choice(keys, len(keys) * SAMPLES_PER_CHUNK // CHUNK_ROWS) for keys in columns]
+        sample = np.sort(np.concatenate(samples))
         bounds = np.unique(sample[SAMPLES_PER_CHUNK // 2 :: SAMPLES_PER_CHUNK // 2])
-        buckets = [Spool(self.folder, self.width) for _ in range(len(bounds) + 1)]
+        buckets = [Spill(self.folder, self.width) for _ in range(len(bounds) + 1)]
         for rows in map(_sorted_distinct, self.chunks()):
-            for bucket, part in zip(
-                buckets, np.split(rows, np.searchsorted(rows[:, 0], bounds)), strict=True
-            ):
+            parts = np.split(rows, np.searchsorted(rows[:, 0], bounds))
+            for bucket, part in zip(buckets, parts, strict=True):
                 bucket.append(part)
         self.clear()
         return buckets
-
-
-def _samples(rows: np.ndarray) -> int:
-    return len(rows) * SAMPLES_PER_CHUNK // CHUNK_ROWS
 
 
 def _sorted_distinct(rows: np.ndarray) -> np.ndarray:

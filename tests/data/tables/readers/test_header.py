@@ -4,7 +4,7 @@ import pytest
 
 from kglink.errors import InputError
 
-DATA = Path(__file__).parents[3].parent / "shared" / "data"
+DATA = Path(__file__).parents[5] / "shared" / "data"
 
 
 @pytest.mark.parametrize(

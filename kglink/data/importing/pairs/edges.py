@@ -7,14 +7,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from kglink.data.importing.findings import Findings
-from kglink.data.importing.pairs.links import SIDES, read_links
-from kglink.data.importing.recipe import refine
-from kglink.data.importing.selection import Selection, real_columns, select, to_mask
+from kglink.data.importing.diagnostics import Diagnostics
+from kglink.data.importing.entity_tables import TypeBuilder
+from kglink.data.importing.graph_source import narrow, refine
+from kglink.data.importing.pairs.links import SIDES, LinkReader
+from kglink.data.importing.selection import real_columns, select, to_mask
 from kglink.data.importing.sources import EdgesSource, EntitySource, NodesSource, PairSource, TripleSource
-from kglink.data.importing.types.type_builder import TypeBuilder
-from kglink.data.importing.types.vocabulary import Vocabulary
-from kglink.data.tables import open_table
+from kglink.data.importing.vocabulary import Vocabulary
+from kglink.data.tables import Rows, open_table
 from kglink.errors import InputError
 from kglink.schema import Split
 
@@ -24,7 +24,7 @@ UNKNOWN, AMBIGUOUS = -1, -2
 
 
 def node_types(
-    nodes: NodesSource, refinements: Mapping[str, EntitySource], findings: Findings
+    nodes: NodesSource, refinements: Mapping[str, EntitySource], diagnostics: Diagnostics
 ) -> dict[str, EntitySource]:
     """A source for each type in the nodes file, in sorted order. A refinement with a file replaces it."""
     expect = real_columns([nodes.id, nodes.type, nodes.name, *nodes.where])
@@ -32,22 +32,19 @@ def node_types(
     column = table.column(nodes.type)
     names: set[str] = set()
     for rows in select(table, [column], nodes.where, "nodes"):
-        types = rows.ids(column)
-        places = rows.places(to_mask(types.is_null()))
-        findings.count("nodes: rows with a blank type", types.null_count, places, "They are left out.")
-        names.update(types.unique().drop_null().to_pylist())
+        rows = rows.with_column(column, rows.ids(column))
+        rows = diagnostics.drop_blank(rows, column, "nodes: rows with a blank type")
+        names.update(rows[column].unique().to_pylist())
         if len(names) > MAX_TYPES:
             raise InputError(f"nodes.type: column {column!r} of {table.name} holds over {MAX_TYPES:,} types")
 
-    shared = EntitySource.model_construct(**{key: getattr(nodes, key) for key in EntitySource.model_fields})
+    shared = narrow(EntitySource, nodes)
     shared.id = nodes.id or next((name for name in table.columns if name != column), column)
     sources = {}
     for name in sorted(names):
         own = refinements.get(name, EntitySource())
-        where = nodes.where | own.where | {column: [name]}
-        sources[name] = (
-            own if own.file is not None else refine(shared, own).model_copy(update={"where": where})
-        )
+        where = {"where": nodes.where | own.where | {column: [name]}}
+        sources[name] = own if own.file is not None else refine(shared, own).model_copy(update=where)
     return sources
 
 
@@ -77,13 +74,11 @@ class Router:
     """Sorts the links of an edges file by the types of their ends."""
 
     def __init__(
-        self, edges: EdgesSource, types: Mapping[str, TypeBuilder], missing: str, findings: Findings
+        self, edges: EdgesSource, types: Mapping[str, TypeBuilder], missing: str, diagnostics: Diagnostics
     ) -> None:
-        self._edges, self._missing, self._findings = edges, missing, findings
+        self._edges, self._missing, self._diagnostics = edges, missing, diagnostics
         self._types, self._ids = Vocabulary(types), Vocabulary()
-        numbers = [
-            self._ids.add(builder.table[builder.id_column].combine_chunks()) for builder in types.values()
-        ]
+        numbers = [self._ids.add(type.table[type.id_column].combine_chunks()) for type in types.values()]
         self._ids.listed = len(self._ids)
         # The last place answers for the -1 of an unknown id.
         self._type_of = np.full(len(self._ids) + 1, UNKNOWN)
@@ -91,10 +86,10 @@ class Router:
             self._type_of[ids] = np.where(self._type_of[ids] == UNKNOWN, type, AMBIGUOUS)
         self._first_heads: dict[tuple[frozenset[str], str], str] = {}
 
-    def route(self, split: Split, *, false: bool = False) -> Iterator[tuple[str, str, Selection]]:
+    def route(self, split: Split, *, false: bool = False) -> Iterator[tuple[str, str, Rows]]:
         """Head type, tail type and links, in batches."""
-        listed = dict.fromkeys(SIDES, self._ids)
-        for links in read_links(self._edges, split, "edges", listed, self._findings, false=false):
+        reader = LinkReader(self._edges, "edges", dict.fromkeys(SIDES, self._ids), self._diagnostics)
+        for links in reader.read(split, false=false):
             heads, tails = (self._types_of(links, side) for side in SIDES)
             names = list(self._types)
             codes = np.where((heads < 0) | (tails < 0), -1, heads * len(names) + tails)
@@ -102,11 +97,10 @@ class Router:
             distinct, starts = np.unique(codes[order], return_index=True)
             for code, rows in zip(distinct, np.split(order, starts[1:]), strict=True):
                 if code >= 0:
-                    yield from self._fold(
-                        names[code // len(names)], names[code % len(names)], links.take(rows)
-                    )
+                    head, tail = divmod(code, len(names))
+                    yield from self._fold(names[head], names[tail], links.take(rows))
 
-    def _types_of(self, links: Selection, side: str) -> np.ndarray:
+    def _types_of(self, links: Rows, side: str) -> np.ndarray:
         if f"{side}_type" in links.table.column_names:
             types = self._types.add(links[f"{side}_type"])
             if len(self._types) > MAX_TYPES:
@@ -117,21 +111,16 @@ class Router:
         types = self._type_of[self._ids.find(links[side])]
         unknown, ambiguous = types == UNKNOWN, types == AMBIGUOUS
         fatal = self._missing != "skip"
-        advice = (
-            "Set nodes.missing to skip to leave their triples out."
-            if fatal
-            else "Their triples are left out."
-        )
+        remedy = "Set nodes.missing to skip to leave their triples out."
+        advice = remedy if fatal else "Their triples are left out."
         what = "edges: ids that are missing from the nodes"
-        self._findings.count(what, unknown.sum(), links.cite(side, unknown), advice, fatal)
-        what, advice = (
-            "edges: ids that belong to several types",
-            "Name head_type and tail_type in edges.columns.",
-        )
-        self._findings.count(what, ambiguous.sum(), links.cite(side, ambiguous), advice, fatal=True)
+        self._diagnostics.count(what, unknown.sum(), links.cite(side, unknown), advice, fatal)
+        what = "edges: ids that belong to several types"
+        advice = "Name head_type and tail_type in edges.columns."
+        self._diagnostics.count(what, ambiguous.sum(), links.cite(side, ambiguous), advice, fatal=True)
         return types
 
-    def _fold(self, head: str, tail: str, links: Selection) -> Iterator[tuple[str, str, Selection]]:
+    def _fold(self, head: str, tail: str, links: Rows) -> Iterator[tuple[str, str, Rows]]:
         """Turn a symmetric relation between two types in the direction that it first had.
 
         Otherwise its two directions would be two pairs, and each would train on what the other holds out.

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from kglink.data.tables.limits import MAX_CELL, MAX_COLUMNS, MAX_LINE
+from kglink.data.tables.format import MAX_CELL, MAX_COLUMNS, MAX_LINE
 from kglink.errors import InputError
 
 HEADER = "head\trelation\ttail\n"

@@ -1,1 +1,0 @@
-"""Importing the entities of each type."""

@@ -1,4 +1,4 @@
-# CoDEx-M by ComplEx, mixed with evidence from paths. It uses ids only.
+# CoDEx-M with ComplEx on id vectors, mixed with evidence from paths in the graph. It reads no text.
 #
 #   python scripts/download.py codex-m
 #   accelerate launch --config_file accelerate_config.yaml -m kglink train configs/codex-m.yaml

@@ -1,4 +1,5 @@
 # CoDEx-S with its entity types as a second kind of entity, which has text as well as ids.
+# Besides CoDEx-S, FOLDER needs types.jsonl and entity_types.csv: see "Other tasks" in docs/results.md.
 #
 #   accelerate launch --config_file accelerate_config.yaml -m kglink train configs/codex-s-types.yaml data_dir=FOLDER
 data_dir: ../data/codex-s
@@ -25,10 +26,10 @@ pairs:
     tail: type
     file: entity_types.csv
     columns: {head: entity, tail: type}
-    split: none                 # context: the metrics stay those of the published benchmark
+    split: none                 # only trained on, so that the metrics stay those of the published benchmark
     predict: tail
 
 train:
-  negatives: {mask: false}      # the pair that is ranked has ids only
+  negatives: {mask: false}      # the evaluated pair has only id vectors, which rank better without the mask
 
 output: runs/codex-s-types

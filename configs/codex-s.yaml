@@ -1,4 +1,4 @@
-# CoDEx-S by ComplEx, mixed with evidence from paths. It uses ids only.
+# CoDEx-S with ComplEx on id vectors, mixed with evidence from paths in the graph. It reads no text.
 #
 #   python scripts/download.py codex-s
 #   accelerate launch --config_file accelerate_config.yaml -m kglink train configs/codex-s.yaml

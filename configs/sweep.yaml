@@ -14,7 +14,8 @@ parameters:
   train.n3: {distribution: log_uniform_values, min: 0.001, max: 0.3}
   train.negatives.uniform: {values: [256, 1024, 4096]}
 
-# The agent expands no variables, so a shell gives each trial a folder named after its run.
+# Each trial needs a folder of its own, named after its wandb run. The agent does not expand variables, so the
+# command goes through a shell.
 # For several processes, replace `kglink` by `accelerate launch --config_file accelerate_config.yaml -m kglink`.
 program: kglink
 command:

@@ -1,10 +1,11 @@
-# WN18RR on GPUs, with two fine-tuned BERT-base towers as in SimKGC, mixed with ComplEx and evidence from paths.
-# NOT MEASURED: it has only been smoke-tested on a CPU, and its settings are untuned.
+# WN18RR on GPUs. As in SimKGC, one fine-tuned BERT-base reads the queries and another the candidates. Their score
+# is mixed with ComplEx and with evidence from paths in the graph.
+# NOT MEASURED: it has only run for a few steps on a CPU, and its settings are not tuned.
 #
 #   python scripts/download.py wn18rr
 #   accelerate launch --config_file accelerate_config.yaml --num_processes 4 -m kglink train configs/wn18rr-bert.yaml
 #
-# If memory is short, raise train.accumulation: it keeps the batch and its negatives.
+# If memory is short, raise train.accumulation. A step then runs in micro-batches, with the same triples and negatives.
 data_dir: ../data/wn18rr
 
 entities:

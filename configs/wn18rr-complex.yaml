@@ -1,4 +1,4 @@
-# WN18RR by ComplEx alone: no text, and no evidence from paths.
+# WN18RR with ComplEx on id vectors alone. It uses no text, and no evidence from paths.
 #
 #   python scripts/download.py wn18rr
 #   accelerate launch --config_file accelerate_config.yaml -m kglink train configs/wn18rr-complex.yaml

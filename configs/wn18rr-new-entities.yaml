@@ -1,5 +1,5 @@
 # WN18RR with a tenth of its entities held out, to measure predictions for entities that training never saw.
-# They are known by their text alone, which a frozen MiniLM reads.
+# The model knows an entity only by its text, which a frozen MiniLM reads.
 #
 #   accelerate launch --config_file accelerate_config.yaml -m kglink train configs/wn18rr-new-entities.yaml data_dir=FOLDER
 data_dir: ../data/wn18rr

@@ -1,4 +1,5 @@
-# WN18RR by a mix of three: ComplEx on ids, a network on a frozen MPNet's vectors, and evidence from paths.
+# WN18RR with a mix of three scores: ComplEx on id vectors, a small network on a frozen MPNet's vectors of the
+# entities' texts, and evidence from paths in the graph.
 #
 #   python scripts/download.py wn18rr
 #   accelerate launch --config_file accelerate_config.yaml -m kglink train configs/wn18rr-text.yaml

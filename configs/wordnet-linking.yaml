@@ -1,4 +1,5 @@
-# Entity linking: from a sentence to the WordNet sense that it uses, among 40,943. One MiniLM reads both.
+# Entity linking: given a sentence, find which of 40,943 WordNet senses it uses. One MiniLM reads both the sentences
+# and the senses' definitions. "Other tasks" in docs/results.md says how the files in FOLDER are made.
 #
 #   accelerate launch --config_file accelerate_config.yaml -m kglink train configs/wordnet-linking.yaml data_dir=FOLDER
 data_dir: ../data/wordnet-linking

@@ -1,4 +1,11 @@
-"""The docs' code blocks run as they stand, each page's in order, unless `<!-- not run -->` precedes one."""
+"""The docs' code blocks run as they stand, each page's in order.
+
+A comment on the line before a block changes that:
+
+    <!-- not run -->      the block is skipped
+    <!-- file: PATH -->   the block is saved as that file
+    <!-- output -->       the shell block before it must have printed these lines
+"""
 
 import os
 import re
@@ -19,23 +26,46 @@ from tests.launch import ROOT, environment
 from tests.toy import toy_trainer
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-BLOCK = re.compile(r"(?<!<!-- not run -->\n)^```(sh|python|yaml)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+BLOCK = re.compile(r"^(?:<!-- ([^\n]*) -->\n)?```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+# A command is one line, or goes on to the end of its here-document.
+COMMAND = re.compile(r"^[^\n]*<<'END'\n.*?^END$|^[^\n]+", re.MULTILINE | re.DOTALL)
 
 
 def blocks(page):
-    return BLOCK.findall(page.read_text(encoding="utf-8"))
+    """The comment, language and text of each block that is run, saved or compared."""
+    return [
+        (comment, language, code)
+        for comment, language, code in BLOCK.findall(page.read_text(encoding="utf-8"))
+        if comment != "not run" and (comment or language in ("sh", "python", "yaml"))
+    ]
 
 
-def run_line(line):
-    """A plain `kglink` command runs in this process, as most of its time would go to importing torch."""
-    words = shlex.split(line, comments=True)
-    if words[:1] == ["kglink"] and not re.search(r"[|<>&;$*]", line):
-        result = invoke(*words[1:])
-        assert result.exit_code == 0, f"{line}\n{result.output}"
-    else:
-        path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-        result = subprocess.run(["bash", "-ec", line], env=environment(PATH=path), capture_output=True)
-        assert result.returncode == 0, f"{line}\n{result.stderr.decode()}"
+def run_command(command):
+    """Returns its standard output.
+
+    A plain `kglink` command runs in this process, as most of its time would go to importing torch.
+    """
+    if command.startswith("kglink ") and not re.search(r"[|<>&;$*]", command):
+        result = invoke(*shlex.split(command, comments=True)[1:])
+        assert result.exit_code == 0, f"{command}\n{result.output}"
+        return result.stdout
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    result = subprocess.run(["bash", "-ec", command], env=environment(PATH=path), capture_output=True)
+    assert result.returncode == 0, f"{command}\n{result.stderr.decode()}"
+    return result.stdout.decode()
+
+
+def words_of(text):
+    """Decimal numbers as floats. A table's rules are left out."""
+    words = text.replace("─", "").split()
+    return [float(word) if re.fullmatch(r"-?\d+\.\d+", word) else word for word in words]
+
+
+def is_printed(shown, printed):
+    """Whether `printed` has the words of `shown` in a row. Another CPU may round the numbers differently."""
+    wanted, found = words_of(shown), words_of(printed)
+    close = pytest.approx(wanted, abs=0.005)
+    return any(found[start : start + len(wanted)] == close for start in range(len(found)))
 
 
 @pytest.fixture(scope="module")
@@ -52,15 +82,25 @@ def test_code_blocks(page, example, tmp_path, monkeypatch):
     shutil.copytree(example, tmp_path, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("HOME", str(tmp_path))
-    names = {"__name__": "__main__"}
-    for language, code in blocks(page):
-        if language == "sh":
-            for line in code.replace("\\\n", " ").splitlines():
-                run_line(line)
+    names, printed = {"__name__": "__main__"}, ""
+    for comment, language, code in blocks(page):
+        if comment == "output":
+            assert is_printed(code, printed), f"The page shows\n{code}\nbut the output was\n{printed}"
+        elif comment.startswith("file: "):
+            Path(comment.removeprefix("file: ")).write_text(code, encoding="utf-8")
+        elif language == "sh":
+            printed = "".join(map(run_command, COMMAND.findall(code.replace("\\\n", " "))))
         elif language == "python":
             exec(compile(code, page.name, "exec"), names)
         else:
             Config.parse({"output": "run"} | parse_yaml(code, page.name))
+
+
+def test_shown_output_may_differ_only_by_rounding():
+    printed = "tail  score\n───────────\npork  3.6290\negg   3.1606\n"
+    assert is_printed("pork 3.6291\negg 3.1606", printed)
+    assert not is_printed("pork 3.7290\negg 3.1606", printed)
+    assert not is_printed("egg 3.1606\npork 3.6290", printed)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

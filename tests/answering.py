@@ -105,7 +105,9 @@ def all_scores(model, name, relation, side="tail"):
     types = pair.given_type(side), pair.answer_type(side)
     with model.catalogue() as catalogue:
         directed = pair.directed(np.array([pair.relations.index(relation)]), side)[0]
-        for scorer, weight in zip(model.scorers[name], catalogue.mix(pair).weights[directed], strict=True):
+        for scorer, weight in zip(
+            model.scorers[name], catalogue.weights_of(pair).weights[directed], strict=True
+        ):
             given, answers = (catalogue.vectors(scorer.views[type]).local for type in types)
             relations = torch.full((len(given),), pair.relations.index(relation), device=given.device)
             queries = scorer.queries(given, relations, side)

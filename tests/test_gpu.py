@@ -10,6 +10,7 @@ import torch
 
 import kglink
 from kglink.distributed.world import World
+from kglink.evaluation import evaluator
 from tests.faults import fault, history
 from tests.launch import launch
 from tests.pretend_gpu import DEVICE, PretendGpu, is_there
@@ -98,8 +99,9 @@ def test_on_a_pretend_gpu(toy_config, tmp_path, monkeypatch, precision, variant)
         return checked
 
     monkeypatch.setattr(World.launched(), "device", DEVICE)
-    for name in ("all_to_all", "gather_rows", "sum", "sum_in_place", "copy_from_main", "gather_results"):
+    for name in ("all_to_all", "gather_rows", "sum", "sum_in_place", "copy_from_main"):
         monkeypatch.setattr(World, name, for_nccl(getattr(World, name)))
+    monkeypatch.setattr(evaluator, "gather_results", for_nccl(evaluator.gather_results))
     overrides = (f"train.precision={precision}", *VARIANTS[variant])
     with PretendGpu():
         model = live_a_life(toy_config, tmp_path, *overrides, distributed=True)

@@ -166,22 +166,6 @@ class World:
         with self.contact():
             return gather_object([value])
 
-    def gather_results(self, queries: Tensor, values: Tensor, total: int) -> Tensor:
-        """This process's query numbers [m] and values [m, ...] -> all values [total, ...], in query order."""
-        if self.accelerator is not None:
-            # While a prepared loader is on its last batch, `gather_for_metrics` trims whatever it is given.
-            trimming = self.accelerator.gradient_state.end_of_dataloader
-            gather = self.accelerator.gather if trimming else self.accelerator.gather_for_metrics
-            with self.contact():
-                queries, values = gather(
-                    self.accelerator.pad_across_processes((queries, values), pad_index=-1)
-                )
-            queries, values = queries[queries >= 0], values[queries >= 0]
-        queries, order = queries.sort()
-        if not torch.equal(queries, torch.arange(total, device=queries.device)):
-            raise KglinkError(f"{len(queries)} results came back for {total} queries, not one for each")
-        return values[order]
-
     @contextmanager
     def contact(self) -> Iterator[None]:
         start = time.perf_counter()

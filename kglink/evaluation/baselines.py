@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from kglink.data.graph import Graph
+from kglink.data.known import KnownAnswers
 from kglink.schema import Side
 
 CHUNK = 1 << 18
@@ -16,17 +17,17 @@ class Popularity:
     def __init__(self, graph: Graph, pair: str, side: Side, allowed: np.ndarray | None = None) -> None:
         schema = graph.schema.pairs[pair]
         self.known, self.allowed = graph.known(pair, side, "all"), allowed
-        self.relations = len(schema.relations)
+        self.reverse = graph.known(pair, "head" if side == "tail" else "tail", "train")
         self.candidates = graph.schema.entities[schema.answer_type(side)] if allowed is None else len(allowed)
-        folder = graph.cached(["popularity", pair, side], lambda folder: _count(graph, pair, side, folder))
+        folder = graph.cached(["popularity", pair, side], lambda folder: _count(self.reverse, folder))
         # For each (answer, relation) of training, as one sorted code: how many triples have it.
-        self.codes, self.counts = np.load(folder / "counts.npy", mmap_mode="r")
-        answers, relations = np.divmod(self.codes, self.relations)
-        self.span = int(self.counts.max(initial=0)) + 1
-        self.standing = np.sort((relations * self.span + self.counts)[self._is_allowed(answers)])
+        codes, counts = np.load(folder / "counts.npy", mmap_mode="r")
+        answers, relations = np.divmod(codes, len(schema.relations))
+        self.span = int(counts.max(initial=0)) + 1
+        self.standing = np.sort((relations * self.span + counts)[self._is_allowed(answers)])
 
     def ranks(self, given: np.ndarray, relations: np.ndarray, answers: np.ndarray) -> np.ndarray:
-        own, base = self._count_of(answers, relations), relations.astype(np.int64) * self.span
+        own, base = self.reverse.counts(answers, relations), relations.astype(np.int64) * self.span
         end = np.searchsorted(self.standing, base + self.span)
         better = end - np.searchsorted(self.standing, base + own, side="right")
         at_least = np.where(own > 0, end - np.searchsorted(self.standing, base + own), self.candidates)
@@ -36,25 +37,16 @@ class Popularity:
         for start in range(0, self.known.packing.answers, length):
             rows, known = self.known.between(given, relations, start, start + length)
             rows, known = rows[self._is_allowed(known)], known[self._is_allowed(known)]
-            halves -= np.bincount(
-                rows, np.sign(self._count_of(known, relations[rows]) - own[rows]) + 1, len(given)
-            )
+            signs = np.sign(self.reverse.counts(known, relations[rows]) - own[rows])
+            halves -= np.bincount(rows, signs + 1, len(given))
         return 1 + halves / 2
-
-    def _count_of(self, answers: np.ndarray, relations: np.ndarray) -> np.ndarray:
-        codes = answers.astype(np.int64) * self.relations + relations
-        if not len(self.codes):
-            return np.zeros_like(codes)
-        at = np.searchsorted(self.codes, codes).clip(max=len(self.codes) - 1)
-        return np.where(self.codes[at] == codes, self.counts[at], 0)
 
     def _is_allowed(self, ids: np.ndarray) -> np.ndarray:
         return np.ones(len(ids), bool) if self.allowed is None else np.isin(ids, self.allowed)
 
 
-def _count(graph: Graph, pair: str, side: Side, folder: Path) -> None:
+def _count(reverse: KnownAnswers, folder: Path) -> None:
     """The other side's sorted keys begin with (answer, relation), so each count is the length of a run."""
-    reverse = graph.known(pair, "head" if side == "tail" else "tail", "train")
     starts, last = [np.empty(0, np.int64)], -1
     for start in range(0, len(reverse), CHUNK):
         codes = reverse.keys[start : start + CHUNK] // reverse.packing.answers

@@ -6,16 +6,18 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from kglink.data.graph import Graph
+from kglink.distributed.world import World
 from kglink.errors import InputError, KglinkError, suggest
 from kglink.evaluation.baselines import Popularity
 from kglink.evaluation.metrics import BUILT_IN, Metric, Ranked, summarise
 from kglink.evaluation.outputs import triple_outputs
 from kglink.ranking.catalogue import Catalogue, ModelCatalogue
-from kglink.ranking.exact_scores import QUERY_CHUNK, Sweep, exact_arithmetic
+from kglink.ranking.exact_scores import QUERY_CHUNK, ExactScores, chunks, exact_arithmetic
 from kglink.ranking.filtered_ranks import rank_answers
-from kglink.schema import ANSWER, GIVEN, Pair, Side, Split
+from kglink.schema import ANSWER, GIVEN, Pair, Split
 from kglink.support.hashing import seed_of
 
 OUTPUTS_CHUNK = 64
@@ -60,7 +62,8 @@ def evaluate(
                 kept = slice(None) if allowed is None else np.isin(triples[:, ANSWER[side]], allowed)
                 if len(triples := triples[kept]):
                     custom = {name: values[kept] for name, values in of_outputs.items()}
-                    results.append(_rank(catalogue, pair, side, triples, allowed, metrics, custom))
+                    exact = ExactScores(catalogue, pair, side, "all", allowed)
+                    results.append(_rank(exact, triples, metrics, custom))
     if not results:
         raise InputError(f"candidates: none is the answer of a {split} query")
     summary = summarise(results)
@@ -98,27 +101,35 @@ def _sample(triples: np.ndarray, fraction: float) -> np.ndarray:
     return np.union1d(order[: round(fraction * len(triples))], order[firsts])
 
 
-def _rank(
-    catalogue: Catalogue,
-    pair: Pair,
-    side: Side,
-    triples: np.ndarray,
-    allowed: np.ndarray | None,
-    metrics: Sequence[Metric],
-    custom: dict[str, np.ndarray],
-) -> Ranked:
-    graph, world = catalogue.graph, catalogue.world
-    sweep = Sweep(catalogue, pair.name, side, graph.known(pair.name, side, "all"), allowed)
-    popularity = Popularity(graph, pair.name, side, allowed)
-    numbers, values = [], []
-    for start in range(0, len(triples), QUERY_CHUNK):
+def gather_results(world: World, queries: Tensor, values: Tensor, total: int) -> Tensor:
+    """This process's query numbers [m] and values [m, ...] -> all values [total, ...], in query order."""
+    if (accelerator := world.accelerator) is not None:
+        # `gather_for_metrics` brings every process's results to all. It needs one shape, so we pad with -1.
+        # While any prepared loader is on its last batch, it also trims by position, to drop the samples that
+        # such a loader repeats. We repeat none, so inside a caller's training loop that would drop real
+        # results. There we take its plain `gather`.
+        would_trim = accelerator.gradient_state.end_of_dataloader
+        with world.contact():
+            padded = accelerator.pad_across_processes((queries, values), pad_index=-1)
+            queries, values = (
+                accelerator.gather(padded) if would_trim else accelerator.gather_for_metrics(padded)
+            )
+    values, (queries, order) = values[queries >= 0], queries[queries >= 0].sort()
+    if not torch.equal(queries, torch.arange(total, device=queries.device)):
+        raise KglinkError(f"{len(queries)} results came back for {total} queries, not one for each")
+    return values[order]
+
+
+def _rank(exact: ExactScores, triples: np.ndarray, metrics: Sequence[Metric], custom: dict) -> Ranked:
+    catalogue, world, pair, side = exact.catalogue, exact.world, exact.pair, exact.side
+    popularity, numbers, values = Popularity(catalogue.graph, pair.name, side, exact.allowed), [], []
+    for rows in chunks(len(triples), QUERY_CHUNK):
         world.check_stop()
-        chunk = triples[start : start + QUERY_CHUNK, [GIVEN[side], 1, ANSWER[side]]]
-        own = world.part(len(chunk))
-        ranks = rank_answers(sweep, *chunk.T)
+        chunk = triples[rows, [GIVEN[side], 1, ANSWER[side]]]
+        own, ranks = world.part(len(chunk)), rank_answers(exact, *chunk.T)
         values.append(torch.stack([ranks, torch.from_numpy(popularity.ranks(*chunk[own].T)).to(ranks)], 1))
-        numbers.append(start + torch.arange(own.start, own.stop, device=world.device))
-    ranks, baseline = world.gather_results(torch.cat(numbers), torch.cat(values), len(triples)).cpu().T
+        numbers.append(rows.start + torch.arange(own.start, own.stop, device=world.device))
+    ranks, baseline = gather_results(world, torch.cat(numbers), torch.cat(values), len(triples)).cpu().T
     for metric in metrics:
         if (found := metric.of_ranks(ranks)) is not None:
             if found.shape != ranks.shape:
@@ -153,6 +164,6 @@ def _measure_outputs(
             if outputs is not None and (found := metric.of_outputs(outputs, extras)) is not None:
                 values[start : start + len(own), column] = found
     gathered = (
-        world.gather_results(torch.from_numpy(numbers).to(world.device), values, len(rows)).cpu().numpy()
+        gather_results(world, torch.from_numpy(numbers).to(world.device), values, len(rows)).cpu().numpy()
     )
     return {metric.key: gathered[:, column] for column, metric in enumerate(metrics)}

@@ -55,35 +55,34 @@ def summarise(results: Sequence[Ranked]) -> dict[str, Any]:
         name: np.concatenate([r.custom.get(name, np.full(len(r.ranks), np.nan)) for r in results])
         for name in dict.fromkeys(name for result in results for name in result.custom)
     }
-    labels: dict[str, list[tuple[np.ndarray, Sequence[str]]]] = {
-        "by_side": [(np.zeros(len(r.ranks), int), [r.side]) for r in results],
-        "by_pair": [(np.zeros(len(r.ranks), int), [r.pair.name]) for r in results],
-        "by_relation": [(r.triples[:, 1], list(r.pair.relations)) for r in results],
-        "by_seen": [(1 - r.seen, ["seen", "unseen"]) for r in results],
-    }
-    metrics: dict[str, Any] = _means(ranks, custom)
     baseline = np.concatenate([result.popularity for result in results])
-    for key, parts in labels.items():
-        metrics[key] = {}
-        for name, rows in _groups(parts).items():
-            metrics[key][name] = _means(ranks[rows], {n: values[rows] for n, values in custom.items()})
-    seen = _groups(labels["by_seen"])
-    by_seen = {name: _means(baseline[rows], {}) for name, rows in seen.items()}
-    return metrics | {"popularity": _means(baseline, {}) | {"by_seen": by_seen}}
+    groups = {
+        "by_side": _groups([(np.zeros(len(r.ranks), int), [r.side]) for r in results]),
+        "by_pair": _groups([(np.zeros(len(r.ranks), int), [r.pair.name]) for r in results]),
+        "by_relation": _groups([(r.triples[:, 1], r.pair.relations) for r in results]),
+        "by_seen": _groups([(1 - r.seen, ["seen", "unseen"]) for r in results]),
+    }
+    metrics = {
+        key: {n: _means(ranks, custom, rows) for n, rows in own.items()} for key, own in groups.items()
+    }
+    by_seen = {name: _means(baseline, {}, rows) for name, rows in groups["by_seen"].items()}
+    return _means(ranks, custom) | metrics | {"popularity": _means(baseline, {}) | {"by_seen": by_seen}}
 
 
 def _groups(parts: Sequence[tuple[np.ndarray, Sequence[str]]]) -> dict[str, np.ndarray]:
     """For each run of queries its codes [m] and their names -> the queries that have each name."""
-    names = list(dict.fromkeys(name for _, own in parts for name in own))
-    numbers = {name: number for number, name in enumerate(names)}
-    codes = np.concatenate([np.array([numbers[name] for name in own])[found] for found, own in parts])
-    groups = np.split(codes.argsort(kind="stable"), np.bincount(codes, minlength=len(names)).cumsum()[:-1])
-    return {name: rows for name, rows in zip(names, groups, strict=True) if len(rows)}
+    numbers: dict[str, int] = {}
+    codes = np.concatenate(
+        [np.array([numbers.setdefault(n, len(numbers)) for n in own])[of] for of, own in parts]
+    )
+    groups = np.split(codes.argsort(kind="stable"), np.bincount(codes, minlength=len(numbers)).cumsum()[:-1])
+    return {name: rows for name, rows in zip(numbers, groups, strict=True) if len(rows)}
 
 
-def _means(ranks: np.ndarray, custom: dict[str, np.ndarray]) -> dict[str, Any]:
+def _means(ranks: np.ndarray, custom: dict[str, np.ndarray], rows: Any = slice(None)) -> dict[str, Any]:
+    ranks = ranks[rows]
     values = dict(zip(BUILT_IN, [1 / ranks, ranks <= 1, ranks <= 3, ranks <= 10, ranks], strict=True))
-    values |= {name: found[~np.isnan(found)] for name, found in custom.items()}
+    values |= {name: found[rows][~np.isnan(found[rows])] for name, found in custom.items()}
     return {name: float(found.mean()) for name, found in values.items() if len(found)} | {
         "queries": len(ranks)
     }

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from kglink.prediction.requests.candidates import allowed_answers, rereadable
 from kglink.prediction.requests.reading import Requests
 from kglink.prediction.rows import in_order, link_rows
 from kglink.ranking.catalogue import Catalogue
-from kglink.ranking.retriever import Ranker, Top
+from kglink.ranking.retriever import TopK, retriever_for
 from kglink.schema import ANSWER, GIVEN, Pair, Side
 
 CHUNK_ROWS = 1 << 16
@@ -44,6 +45,7 @@ class Answerer:
         self, catalogue: Catalogue, calibration: Calibration, pair: Pair, side: Side, wanted: Wanted
     ) -> None:
         self.graph, self.pair, self.side, self.wanted = catalogue.graph, pair, side, wanted
+        self.is_unseen_loop = partial(catalogue.is_unseen_loop, pair)
         self.matcher = calibration.matcher(pair.name, side)
         if wanted.min_probability is not None and self.matcher is None:
             raise InputError(
@@ -54,27 +56,29 @@ class Answerer:
         count = self.graph.schema.entities[pair.answer_type(side)] if allowed is None else len(allowed)
         self.k = min(wanted.top_k, count)
         # Rivals come from all unknown links, so that no option changes a candidate's probability.
-        self.plain = self.ranker = Ranker(catalogue, pair, side)
+        self.plain = self.retriever = retriever_for(catalogue, pair, side, "all")
         if wanted.include_known or allowed is not None:
-            self.ranker = Ranker(catalogue, pair, side, include_known=wanted.include_known, allowed=allowed)
+            self.retriever = retriever_for(
+                catalogue, pair, side, None if wanted.include_known else "all", allowed
+            )
 
-    def top(self, given: np.ndarray, relations: np.ndarray, loops: bool) -> tuple[Top, Top | None]:
+    def top(self, given: np.ndarray, relations: np.ndarray, loops: bool) -> tuple[TopK, TopK | None]:
         """The best k candidates, and their pool of rivals if that came with them."""
-        top = self.ranker.top(given, relations, max(self.k, POOL) + 1)
-        pool = pool_of(self.plain, given, relations, top) if self.ranker is self.plain else None
+        top = self.retriever.top(given, relations, max(self.k, POOL) + 1)
+        pool = pool_of(self.plain, given, relations, top) if self.retriever is self.plain else None
         if not loops:
-            top = top.without(self.ranker.is_idle_loop(given, relations, top.ids))
+            top = top.without(self.is_unseen_loop(given, relations, top.ids))
         return top.first(self.k), pool
 
     def probabilities(
-        self, given: np.ndarray, relations: np.ndarray, top: Top, pool: Top | None = None
+        self, given: np.ndarray, relations: np.ndarray, top: TopK, pool: TopK | None = None
     ) -> np.ndarray:
         """[m, k], NaN where the pair is not calibrated."""
         if self.matcher is None:
             return np.full(top.ids.shape, np.nan)
         pool = pool or pool_of(self.plain, given, relations)
         found = candidate_probabilities(self.matcher, relations, top, pool)
-        return np.where(self.plain.is_idle_loop(given, relations, top.ids), 0, found)
+        return np.where(self.is_unseen_loop(given, relations, top.ids), 0, found)
 
     def rows(self, numbers: np.ndarray, queries: np.ndarray, loops: bool) -> pa.Table:
         """queries [m, 3] with their `numbers [m]` -> a row for each candidate, or one that says "none"."""

@@ -15,7 +15,6 @@ from kglink.prediction.requests.lookup import ids_of
 from kglink.prediction.requests.reading import Requests
 from kglink.ranking.catalogue import ModelCatalogue
 from kglink.ranking.exact_scores import exact_arithmetic
-from kglink.ranking.mix import Mix
 from kglink.schema import GIVEN, Pair, Side
 
 BLOCK_ROWS = 8192
@@ -51,8 +50,8 @@ class Search:
     def __init__(self, catalogue: ModelCatalogue, pair: Pair, side: Side) -> None:
         self.catalogue, self.pair, self.side = catalogue, pair, side
         self.scorers = catalogue.scorers[pair.name]
-        self.mix = catalogue.mix(pair)
-        self.metric = _metric(pair, self.scorers, self.mix)
+        self.weights, evidence = catalogue.weights_of(pair)
+        self.metric = _metric(pair, self.scorers, self.weights, bool(evidence))
 
     def candidates(self) -> Iterator[Block]:
         entities = self.catalogue.graph.entities[self.pair.answer_type(self.side)]
@@ -62,7 +61,7 @@ class Search:
                     scorer.candidates(self._fetch(scorer, entities.type, numbers)) for scorer in self.scorers
                 ]
                 if self.metric != "inner_product":
-                    parts = [self.scorers[0].tempered(parts[0] * self.mix.weights[0, 0])]
+                    parts = [self.scorers[0].tempered(parts[0] * self.weights[0, 0])]
             yield Block(ids_of(entities, numbers), _joined(parts))
 
     def queries(self, requests: Iterable[Requests]) -> Iterator[Block]:
@@ -77,7 +76,7 @@ class Search:
                         f"candidates are the {self.side}s of {self.pair.name!r}"
                     )
             given, relations, parts = chunk.triples[:, GIVEN[self.side]], chunk.triples[:, 1], []
-            weights = torch.tensor(self.mix.weights[self.pair.directed(relations, self.side)], device=device)
+            weights = torch.tensor(self.weights[self.pair.directed(relations, self.side)], device=device)
             with exact_arithmetic(device):
                 for scorer, weight in zip(self.scorers, weights.T, strict=True):
                     vectors = self.catalogue.given(scorer, self.pair, self.side, given, relations)
@@ -89,8 +88,8 @@ class Search:
         return self.catalogue.vectors(scorer.views[type]).fetch(torch.tensor(numbers))
 
 
-def _metric(pair: Pair, scorers: list[Scorer], mix: Mix) -> SearchMetric:
-    if mix.rules:
+def _metric(pair: Pair, scorers: list[Scorer], weights: np.ndarray, has_evidence: bool) -> SearchMetric:
+    if has_evidence:
         raise InputError(
             f"the score of the pair {pair.name!r} has evidence from the graph (train.mix.paths), which no "
             "vector holds. Use predict, or export the vectors of an entity type."
@@ -98,7 +97,7 @@ def _metric(pair: Pair, scorers: list[Scorer], mix: Mix) -> SearchMetric:
     if all(scorer.decoder.is_dot_product for scorer in scorers):
         return "inner_product"
     decoder = scorers[0].decoder
-    if len(scorers) == 1 and isinstance(decoder, Distance) and mix.weights[0, 0] > 0:
+    if len(scorers) == 1 and isinstance(decoder, Distance) and weights[0, 0] > 0:
         methods = ["score", "score_each", *(["lengths"] if decoder.norm == 1 else [])]
         if all(getattr(type(decoder), name) is getattr(Distance, name) for name in methods):
             return "l1" if decoder.norm == 1 else "l2"

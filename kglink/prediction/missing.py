@@ -6,7 +6,7 @@ import pyarrow as pa
 from kglink.prediction.answers import CHUNK_ROWS, Answerer
 from kglink.prediction.rows import link_rows, no_rows
 from kglink.ranking.exact_scores import QUERY_CHUNK
-from kglink.ranking.retriever import Top
+from kglink.ranking.retriever import TopK
 from kglink.schema import ANSWER, GIVEN
 
 
@@ -34,6 +34,6 @@ def missing_links(answerer: Answerer, relation: int) -> pa.Table:
 
     triples = np.full((len(links), 3), relation)
     triples[:, [GIVEN[side], ANSWER[side]]] = links
-    found = answerer.probabilities(links[:, 0], triples[:, 1], Top(links[:, 1:], scores[:, None]))[:, 0]
+    found = answerer.probabilities(links[:, 0], triples[:, 1], TopK(links[:, 1:], scores[:, None]))[:, 0]
     rows = link_rows(graph, pair, links[:, 0], triples, scores, found)
     return rows if wanted.min_probability is None else rows.filter(found >= wanted.min_probability)

@@ -11,7 +11,7 @@ from kglink.prediction.answers import CHUNK_ROWS
 from kglink.prediction.requests.reading import Requests
 from kglink.prediction.rows import in_order, link_rows
 from kglink.ranking.catalogue import Catalogue
-from kglink.ranking.retriever import Ranker
+from kglink.ranking.exact_scores import ExactScores
 
 
 def score(catalogue: Catalogue, calibration: Calibration, requests: Iterable[Requests]) -> Iterator[pa.Table]:
@@ -21,7 +21,7 @@ def score(catalogue: Catalogue, calibration: Calibration, requests: Iterable[Req
         parts = []
         for pair, _, rows in chunk.groups(graph.schema):
             triples, probabilities = chunk.triples[rows], np.full(len(rows), np.nan)
-            scores = Ranker(catalogue, pair, pair.trained_sides[0]).scores(triples)
+            scores = ExactScores(catalogue, pair, pair.trained_sides[0], None).score_triples(triples)
             if classifier := calibration.classifier(pair.name):
                 probabilities = triple_probabilities(catalogue, pair, classifier, triples)
             parts.append(link_rows(graph, pair, chunk.start + rows, triples, scores, probabilities))

@@ -1,13 +1,13 @@
 """The vectors of all entities, sharded over the processes, and the scorers that compare them."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from kglink.batching.collate import Inputs
 from kglink.data.graph import Graph
@@ -23,39 +23,48 @@ from kglink.model.encoders.running import fetch_rows, run_encoder
 from kglink.model.link_model import LinkModel
 from kglink.model.precision import Precision, autocast
 from kglink.model.scorer import Scorer, View
-from kglink.ranking.mix import RECORD, Mix
+from kglink.ranking.function_scorer import FunctionScorer, TripleFunction
+from kglink.ranking.score_weights import RECORD, ScoreWeights
 from kglink.schema import Pair, Side
+
+SCANNED_TRIPLES = 1 << 20
 
 
 class Catalogue:
     """What ranking needs, as it is at one moment. Make a new one when the weights have changed.
 
-    This form is for a model of your own: `vectors` has each type's result of `encode_catalogue`, and
-    `decoders` has a built decoder for each pair. `LinkPredictor.catalogue` is that of a kglink model.
+    This form is for a model of your own. `vectors` has each type's result of `encode_catalogue`. For each
+    pair, `decoders` has a built decoder, or else a function or a module that scores triples in fp32:
+    `score(heads [m, dim], relations [m], tails [m, dim]) -> [m]`.
     """
 
-    def __init__(self, graph: Graph, vectors: Mapping[str, Sharded], decoders: Mapping[str, Decoder]) -> None:
-        for type, entities in graph.entities.items():
-            if type in vectors and (count := vectors[type].total) != len(entities):
-                raise InputError(f"there are {count} vectors for the {len(entities)} entities of {type!r}")
+    def __init__(
+        self, graph: Graph, vectors: Mapping[str, Sharded], decoders: Mapping[str, Decoder | TripleFunction]
+    ) -> None:
+        for type, rows in vectors.items():
+            if not isinstance(rows, Sharded):
+                raise InputError(f"the vectors of {type!r} must be a result of encode_catalogue")
+            if (count := graph.schema.entities.get(type, rows.total)) != rows.total:
+                raise InputError(f"there are {rows.total} vectors for the {count} entities of {type!r}")
         scorers = {}
         for name, pair in graph.schema.pairs.items():
-            if name not in decoders or pair.head not in vectors or pair.tail not in vectors:
-                raise InputError(f"the pair {name!r} needs a decoder, and the vectors of both of its types")
-            # A copy, as the caller's may be in training mode, and may go on training.
-            scorer = Scorer(copy.deepcopy(decoders[name]), normalize=False).eval()
-            scorer.bind(pair)
-            scorer.views = {type: (type, ()) for type in (pair.head, pair.tail)}
-            scorers[name] = [scorer.to(vectors[pair.head].world.device)]
+            if not (
+                isinstance(decoders, Container) and name in decoders and {pair.head, pair.tail} <= {*vectors}
+            ):
+                raise InputError(
+                    f"the pair {name!r} needs a decoder by its name, and the vectors of both types"
+                )
+            scorers[name] = [_own_scorer(decoders[name], pair, vectors)]
         self._start(graph, next(iter(vectors.values())).world, scorers)
         self._vectors |= {(type, ()): rows for type, rows in vectors.items()}
 
     def _start(self, graph: Graph, world: World, scorers: dict[str, list[Scorer]]) -> None:
         self.graph, self.world, self.scorers = graph, world, scorers
-        self.mixes: dict[str, Mix] = {}
+        self.score_weights: dict[str, ScoreWeights] = {}
         self._vectors: dict[View, Sharded] = {}
         self._candidates: dict[tuple[Scorer, str], tuple[Tensor, float]] = {}
-        self._exact: dict[Scorer, Scorer] = {}
+        self._in_float64: dict[Scorer, Scorer] = {}
+        self._has_loops: dict[str, np.ndarray] = {}
 
     def vectors(self, view: View) -> Sharded:
         """A type's vectors [entities, dim], as a scorer's `views` name them. The first call is collective."""
@@ -65,18 +74,31 @@ class Catalogue:
         """The vectors [m, dim] from which a scorer makes this process's own m queries. Collective."""
         return self.vectors(scorer.views[pair.given_type(side)]).fetch(torch.tensor(ids, dtype=torch.int64))
 
-    def mix(self, pair: Pair) -> Mix:
-        return self.mixes.get(pair.name) or Mix.unfitted(pair, self.scorers[pair.name])
+    def weights_of(self, pair: Pair) -> ScoreWeights:
+        return self.score_weights.get(pair.name) or ScoreWeights.unfitted(pair, self.scorers[pair.name])
 
-    def mixed(self, mixes: dict[str, Mix]) -> Self:
+    def with_weights(self, score_weights: dict[str, ScoreWeights]) -> Self:
         """The same vectors under other weights."""
         other = copy.copy(self)
-        other.mixes = mixes
+        other.score_weights = score_weights
         return other
 
     def seen(self, type: str, ids: np.ndarray) -> np.ndarray:
         """Whether each entity [n] has a training triple."""
         return self.graph.entities[type].degree[ids] > 0
+
+    def is_unseen_loop(
+        self, pair: Pair, given: np.ndarray, relations: np.ndarray, ids: np.ndarray
+    ) -> np.ndarray:
+        """Where `ids [m, k]` is the query's own entity, under a relation with no self-loop in training."""
+        if pair.head != pair.tail:
+            return np.zeros(ids.shape, bool)
+        if pair.name not in self._has_loops:
+            triples, has_loops = self.graph.triples(pair.name, "train"), np.zeros(len(pair.relations), bool)
+            for some in np.array_split(triples, len(triples) // SCANNED_TRIPLES + 1):
+                has_loops[some[some[:, 0] == some[:, 2], 1]] = True
+            self._has_loops[pair.name] = has_loops
+        return (ids == given[:, None]) & ~self._has_loops[pair.name][relations, None]
 
     @torch.no_grad()
     def candidates(self, scorer: Scorer, type: str) -> tuple[Tensor, float]:
@@ -87,11 +109,33 @@ class Catalogue:
             self._candidates[scorer, type] = candidates, longest
         return self._candidates[scorer, type]
 
-    def exact(self, scorer: Scorer) -> Scorer:
-        """The scorer in float64. Rounded to fp32, its scores do not depend on how the work is batched."""
-        if scorer not in self._exact:
-            self._exact[scorer] = copy.deepcopy(scorer).double().eval().requires_grad_(False)
-        return self._exact[scorer]
+    def in_float64(self, scorer: Scorer) -> Scorer:
+        """A copy in float64. Rounded to fp32, its scores do not depend on how the work is batched."""
+        if scorer not in self._in_float64:
+            self._in_float64[scorer] = copy.deepcopy(scorer).double().eval().requires_grad_(False)
+        return self._in_float64[scorer]
+
+
+@torch.no_grad()
+def _own_scorer(decoder: Decoder | TripleFunction, pair: Pair, vectors: Mapping[str, Sharded]) -> Scorer:
+    """Tries it on made-up vectors, so that a misfit shows at once, and on every process."""
+    count, device = len(pair.relations), vectors[pair.head].world.device
+    rows = {type: shard.local.new_ones(count, shard.local.shape[1]) for type, shard in vectors.items()}
+    try:
+        if isinstance(decoder, nn.Module):  # The caller's may be in training mode, and may go on training.
+            decoder = copy.deepcopy(decoder).eval().to(device)
+        scorer = Scorer(decoder, normalize=False) if isinstance(decoder, Decoder) else FunctionScorer(decoder)
+        scorer.bind(pair)
+        scorer.to(device).views = {type: (type, ()) for type in (pair.head, pair.tail)}
+        for side in pair.sides:
+            queries = scorer.queries(rows[pair.given_type(side)], torch.arange(count, device=device), side)
+            scorer.score_each(queries, scorer.candidates(rows[pair.answer_type(side)]))
+    except Exception as error:  # It is the caller's code, which may raise anything.
+        raise InputError(
+            f"the pair {pair.name!r} needs a kglink.Decoder after its build({2 * count}, dim), or a function "
+            f"or module score(heads [m, dim], relations [m], tails [m, dim]) -> [m]. This one failed: {error}"
+        ) from error
+    return scorer
 
 
 class ModelCatalogue(Catalogue):
@@ -100,7 +144,8 @@ class ModelCatalogue(Catalogue):
     def __init__(self, model: LinkModel, known: Mapping[tuple[str, str], Sharded] | None = None) -> None:
         self._start(model.graph, model.world, model.scorers)
         self.model, self.encoded = model, dict(known or {})
-        self.mixes = {pair: Mix.from_dict(mix) for pair, mix in model.records.get(RECORD, {}).items()}
+        records = model.records.get(RECORD, {})
+        self.score_weights = {pair: ScoreWeights.from_dict(record) for pair, record in records.items()}
 
     def given(self, scorer: Scorer, pair: Pair, side: Side, ids: np.ndarray, relations: np.ndarray) -> Tensor:
         if (reader := self.model.query_reader(scorer, pair, side)) is None:

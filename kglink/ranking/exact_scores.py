@@ -8,17 +8,19 @@ that it leaves in doubt are scored exactly.
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from kglink.data.known import KnownAnswers
+from kglink.data.store import Which
 from kglink.errors import KglinkError
 from kglink.ranking.catalogue import Catalogue
-from kglink.ranking.evidence.paths import OF_WALKS, Evidence
-from kglink.schema import Side
+from kglink.ranking.evidence.base import Evidence, Queries
+from kglink.ranking.function_scorer import FunctionScorer
+from kglink.schema import ANSWER, GIVEN, Pair, Side
 from kglink.support.cpu import dot_products
 
 QUERY_CHUNK = 512
@@ -29,28 +31,29 @@ DOT_TOLERANCE = 4e-6  # Of the product of the two lengths. fp32 sums err by some
 
 
 @dataclass(frozen=True)
-class Queries:
+class QueryVectors:
     """`given [m]` entities and `relations [m]`, with each scorer's float64 `vectors [m, width]`.
 
-    A score is a sum of terms, times `weights [m, terms]`. `walked` is from `Evidence.of_walks`, or empty.
+    A score is a sum of terms, times `weights [m, terms]`. `proposals` has each result of `Evidence.propose`.
     """
 
     given: np.ndarray
     relations: np.ndarray
     weights: Tensor
     vectors: list[Tensor]
-    walked: list[Tensor]
+    proposals: dict[Evidence, list[Tensor]]
 
     def __len__(self) -> int:
         return len(self.given)
 
-    def __getitem__(self, rows: np.ndarray) -> "Queries":
-        tensors = ([tensor[rows] for tensor in part] for part in (self.vectors, self.walked))
-        return Queries(self.given[rows], self.relations[rows], self.weights[rows], *tensors)
+    def __getitem__(self, rows: np.ndarray) -> "QueryVectors":
+        vectors = [vectors[rows] for vectors in self.vectors]
+        proposals = {source: [part[rows] for part in parts] for source, parts in self.proposals.items()}
+        return QueryVectors(self.given[rows], self.relations[rows], self.weights[rows], vectors, proposals)
 
 
-class Sweep:
-    """Queries that ask for one `side` of a pair. Their `known` answers are no candidates.
+class ExactScores:
+    """For queries that ask for one `side` of a pair. Their known answers in `hide` are no candidates.
 
     `allowed` restricts the candidates to these sorted entity numbers. Use it under `exact_arithmetic`.
     """
@@ -58,75 +61,82 @@ class Sweep:
     def __init__(
         self,
         catalogue: Catalogue,
-        pair: str,
+        pair: Pair,
         side: Side,
-        known: KnownAnswers | None = None,
+        hide: Which | None,
         allowed: np.ndarray | None = None,
     ) -> None:
-        self.catalogue, self.world, self.side, self.known = catalogue, catalogue.world, side, known
-        self.pair = catalogue.graph.schema.pairs[pair]
-        answer, mix = self.pair.answer_type(side), catalogue.mix(self.pair)
-        self.weights = self._moved(mix.weights[self.pair.directed(np.arange(len(self.pair.relations)), side)])
-        self.evidence = mix.rules and Evidence(catalogue.graph, self.pair, side, mix.rules)
-        self.scorers = catalogue.scorers[pair]
-        self.exact = [catalogue.exact(scorer) for scorer in self.scorers]
-        self.answers = [catalogue.vectors(scorer.views[answer]) for scorer in self.scorers]
-        self.candidates = [catalogue.candidates(scorer, answer) for scorer in self.scorers]
+        self.catalogue, self.world, self.pair, self.side = catalogue, catalogue.world, pair, side
+        self.known = catalogue.graph.known(pair.name, side, hide) if hide else None
+        self.weights, self.evidence = catalogue.weights_of(pair)
+        self.asked = partial(Queries, catalogue.graph, pair, side)
+        self.scorers, answer = catalogue.scorers[pair.name], pair.answer_type(side)
+        self.has_float64 = not isinstance(self.scorers[0], FunctionScorer)
+        self.precise = [catalogue.in_float64(scorer) for scorer in self.scorers]
+        with exact_arithmetic(self.world.device):
+            self.answers = [catalogue.vectors(scorer.views[answer]) for scorer in self.scorers]
+            self.candidates = [catalogue.candidates(scorer, answer) for scorer in self.scorers]
         # This process's candidates, by global number and by slot in its shard.
-        self.restricted = allowed is not None
-        self.ids = np.arange(self.world.rank, self.answers[0].total, self.world.size)
+        self.allowed, self.ids = allowed, np.arange(self.world.rank, self.answers[0].total, self.world.size)
         if allowed is not None:
             self.ids = allowed[allowed % self.world.size == self.world.rank].astype(np.int64)
-        self.slots = torch.from_numpy(self.ids // self.world.size).to(self.world.device)
+        self.slots = self._moved(self.ids // self.world.size)
 
-    def queries(self, given: np.ndarray, relations: np.ndarray) -> Queries:
-        """Make this process's own queries. Collective, as their entities are fetched."""
-        numbers, vectors = self._tensor(relations), []
-        for scorer, exact in zip(self.scorers, self.exact, strict=True):
-            rows = self.catalogue.given(scorer, self.pair, self.side, given, relations)
-            vectors.append(exact.queries(rows.double(), numbers, self.side))
-        walked = self.evidence.of_walks(given, relations) if self.evidence else ()
-        return Queries(given, relations, self.weights[numbers], vectors, [*map(self._moved, walked)])
+    def encode(self, given: np.ndarray, relations: np.ndarray) -> QueryVectors:
+        """All processes name the same m queries. Each works on a part, and gets all of them. Collective."""
+        part, vectors = self.world.part(len(given)), []
+        gather = partial(self.world.gather_rows, counts=self.world.split(len(given)))
+        own, numbers = self.asked(given[part], relations[part]), self._moved(relations[part].astype(np.int64))
+        for scorer, precise in zip(self.scorers, self.precise, strict=True):
+            rows = self.catalogue.given(scorer, self.pair, self.side, own.given, own.relations)
+            vectors.append(gather(precise.queries(rows.double(), numbers, self.side)))
+        sources = [source for source in self.evidence if not source.is_prior]
+        proposals = {
+            source: [gather(self._moved(rows)) for rows in source.propose(own)] for source in sources
+        }
+        weights = self._moved(self.weights[self.pair.directed(relations, self.side)])
+        return QueryVectors(given, relations, weights, vectors, proposals)
 
-    def shared(self, given: np.ndarray, relations: np.ndarray) -> tuple[Queries, Queries]:
-        """Of queries that all processes name, make a part and swap: this process's own, and all of them."""
-        part, counts = self.world.part(len(given)), self.world.split(len(given))
-        own = self.queries(given[part], relations[part])
-        tensors = ([self.world.gather_rows(rows, counts) for rows in t] for t in (own.vectors, own.walked))
-        return own, Queries(given, relations, self.weights[self._tensor(relations)], *tensors)
+    def score_triples(self, triples: np.ndarray) -> np.ndarray:
+        """triples [m, 3], with m >= 1 -> the score [m] of each as the answer to its query. Collective."""
+        parts = []
+        with exact_arithmetic(self.world.device):
+            for chunk in chunks(len(triples), EXACT_CHUNK):
+                given, relations, answers = triples[chunk, [GIVEN[self.side], 1, ANSWER[self.side]]].T
+                parts.append(self.score_answers(self.encode(given, relations), answers).cpu().numpy())
+        return np.concatenate(parts)
 
-    def score_answers(self, queries: Queries, answers: np.ndarray) -> Tensor:
+    def score_answers(self, queries: QueryVectors, answers: np.ndarray) -> Tensor:
         """The exact score [m] of each query's answer, which may be on any process. Collective."""
-        ids, rows = self._tensor(answers), self._tensor(np.arange(len(answers)))
-        terms = self._terms(queries, rows, ids, [shard.fetch(ids) for shard in self.answers])
+        terms = self.terms_of_lists(queries, answers[:, None])[:, 0]
         return self._check((terms * queries.weights).sum(1).float())
 
-    def score_own(self, queries: Queries, rows: Tensor, columns: Tensor) -> Tensor:
+    def score_own(self, queries: QueryVectors, rows: Tensor, columns: Tensor) -> Tensor:
         """The exact scores [p] of the queries in `rows [p]` against own candidates `columns [p]`."""
-        terms = self._own_terms(queries, rows, self.slots[columns])
+        terms = self._terms(queries, rows, self.slots[columns])
         return self._check((terms * queries.weights[rows]).sum(1).float())
 
-    def terms_of_lists(self, queries: Queries, ids: Tensor) -> Tensor:
-        """Shared queries and their candidates [m, k] -> the terms [m, k, terms], 0 for -1. Collective."""
+    def terms_of_lists(self, queries: QueryVectors, lists: np.ndarray) -> Tensor:
+        """Each query's candidates [m, k] -> their terms [m, k, terms], 0 for -1. Collective."""
+        ids = self._moved(lists.astype(np.int64))
         own = (ids >= 0) & (ids % self.world.size == self.world.rank)
         terms = queries.weights.new_zeros(*ids.shape, queries.weights.shape[1])
-        terms[own] = self._own_terms(queries, own.nonzero()[:, 0], ids[own] // self.world.size)
+        terms[own] = self._terms(queries, own.nonzero()[:, 0], ids[own] // self.world.size)
         return self.world.sum(terms)
 
-    def blocks(self, queries: Queries) -> Iterator[slice]:
+    def blocks(self, queries: QueryVectors) -> list[slice]:
         """This process's candidates, in runs whose scores fit in a cache."""
         length = max(BLOCK_SCORES.get(self.world.device.type, 1 << 22) // max(len(queries), 1), 1)
-        length = min(length, LONGEST_BLOCK)
-        return (slice(start, start + length) for start in range(0, len(self.ids), length))
+        return chunks(len(self.ids), min(length, LONGEST_BLOCK if self.has_float64 else EXACT_CHUNK))
 
-    def screen(self, queries: Queries, block: slice) -> tuple[Tensor, Tensor]:
+    def screen(self, queries: QueryVectors, block: slice) -> tuple[Tensor, Tensor]:
         """fp32 scores [m, n], -inf for known answers, and how far [m] each query's may be from exact."""
         total, error = None, torch.zeros(len(queries), device=self.world.device)
-        for scorer, exact, weights, (candidates, longest) in zip(
+        for scorer, precise, weights, (candidates, longest) in zip(
             self.scorers, queries.vectors, queries.weights.T, self.candidates, strict=False
         ):
-            vectors, factors = exact.float(), scorer.tempered(weights.float())[:, None]
-            candidates = candidates[self.slots[block] if self.restricted else block]
+            vectors, factors = precise.float(), scorer.tempered(weights.float())[:, None]
+            candidates = candidates[block if self.allowed is None else self.slots[block]]
             lengths = vectors.norm(dim=-1) * factors[:, 0].abs()
             if scorer.decoder.is_dot_product:
                 scores = dot_products(vectors * factors, candidates)
@@ -137,61 +147,65 @@ class Sweep:
                 error += scorer.decoder.tolerance * torch.maximum(scores.abs().amax(1), lengths)
             total = scores if total is None else total.add_(scores)
         assert total is not None
-        if self.evidence:
-            error += DOT_TOLERANCE * self._add_evidence(self.evidence, total, queries, block)
-        self._check(error)  # It is finite only if all of the scores are.
-        return self._mask(total, queries, block), error
+        error += DOT_TOLERANCE * self._add_evidence(total, queries, block)
+        return self._mask(total, queries, block), self._check(error)  # It is finite only if all scores are.
 
-    def score_block(self, queries: Queries, block: slice) -> Tensor:
+    def score_block(self, queries: QueryVectors, block: slice) -> Tensor:
         """Exact scores [m, n], -inf for known answers: for where the screen leaves too much in doubt."""
-        parts = [
-            weights[:, None] * exact.score(vectors, exact.candidates(shard.local[self.slots[block]].double()))
-            for exact, vectors, weights, shard in zip(
-                self.exact, queries.vectors, queries.weights.T, self.answers, strict=False
-            )
-        ]
+        parts = []
+        for term, (precise, shard) in enumerate(zip(self.precise, self.answers, strict=True)):
+            candidates = precise.candidates(shard.local[self.slots[block]].double())
+            parts.append(queries.weights[:, term, None] * precise.score(queries.vectors[term], candidates))
         total = sum(parts[1:], parts[0])
-        if self.evidence:
-            self._add_evidence(self.evidence, total, queries, block)
+        self._add_evidence(total, queries, block)
         return self._mask(self._check(total.float()), queries, block)
 
-    def _add_evidence(self, evidence: Evidence, scores: Tensor, queries: Queries, block: slice) -> Tensor:
+    def _add_evidence(self, scores: Tensor, queries: QueryVectors, block: slice) -> Tensor:
         """Add to scores [m, n]. Returns a bound [m] on the size of what is added."""
-        (reached, terms), ids = queries.walked, self._tensor(self.ids[block])
-        of_walks, of_candidates = queries.weights[:, len(self.scorers) :].split(len(OF_WALKS), 1)
-        columns, gains = torch.searchsorted(ids, reached).clamp(max=len(ids) - 1), terms @ of_walks[..., None]
-        scores.scatter_add_(1, columns, (gains[..., 0] * (ids[columns] == reached)).to(scores))
-        relations, firsts, copies = np.unique(queries.relations, return_index=True, return_inverse=True)
-        priors = self._moved(evidence.of_candidates(relations[:, None], self.ids[block]))
-        priors = (priors @ of_candidates[firsts, :, None])[..., 0].to(scores)
-        scores += priors[copies]
-        return gains.abs().amax((1, 2)).float() + priors.abs().amax(1)[copies]
+        bound, widths = torch.zeros_like(scores[:, 0]), [len(source.names) for source in self.evidence]
+        _, *parts = queries.weights[..., None].split([len(self.scorers), *widths], 1)
+        for source, weights in zip(self.evidence, parts, strict=True):
+            if source.is_prior:  # One row serves all queries of a relation.
+                relations, firsts, copies = np.unique(
+                    queries.relations, return_index=True, return_inverse=True
+                )
+                priors = source.features(self.asked(queries.given[firsts], relations), self.ids[None, block])
+                gains = (self._moved(priors) @ weights[firsts])[..., 0].to(scores)
+                scores += gains[copies]
+                bound += gains.abs().amax(1)[copies]
+            else:
+                (proposed, features), ids = queries.proposals[source], self._moved(self.ids[block])
+                columns = torch.searchsorted(ids, proposed).clamp(max=len(ids) - 1)
+                gains = (features @ weights)[..., 0].to(scores)
+                scores.scatter_add_(1, columns, gains * (ids[columns] == proposed))
+                bound += gains.abs().amax(1)
+        return bound
 
-    def _own_terms(self, queries: Queries, rows: Tensor, slots: Tensor) -> Tensor:
-        size, rank = self.world.size, self.world.rank
-        parts = [
-            self._terms(queries, some, own * size + rank, [shard.local[own] for shard in self.answers])
-            for some, own in zip(rows.split(EXACT_CHUNK), slots.split(EXACT_CHUNK), strict=True)
-        ]
+    def _terms(self, queries: QueryVectors, all_rows: Tensor, all_slots: Tensor) -> Tensor:
+        """The float64 terms [p, terms] of p queries, each with one of this process's candidates."""
+        parts = []
+        for rows, slots in zip(all_rows.split(EXACT_CHUNK), all_slots.split(EXACT_CHUNK), strict=True):
+            ids, terms = (slots * self.world.size + self.world.rank)[:, None], []
+            for precise, vectors, shard in zip(self.precise, queries.vectors, self.answers, strict=True):
+                candidates = precise.candidates(shard.local[slots].double())
+                terms.append(precise.score_each(vectors[rows], candidates)[:, None])
+            for source in self.evidence:
+                if source.is_prior:
+                    asked = self.asked(
+                        queries.given[rows.cpu().numpy()], queries.relations[rows.cpu().numpy()]
+                    )
+                    terms.append(self._moved(source.features(asked, ids.cpu().numpy())[:, 0]))
+                else:
+                    proposed, features = queries.proposals[source]
+                    found, places = (proposed[rows] == ids).max(1)
+                    terms.append(features[rows, places] * found[:, None])
+            parts.append(torch.cat(terms, 1))
         return torch.cat(parts)
 
-    def _terms(self, queries: Queries, rows: Tensor, ids: Tensor, answers: list[Tensor]) -> Tensor:
-        """The float64 terms [p, terms] of the queries in `rows [p]` with candidates `ids [p]`."""
-        terms = [
-            exact.score_each(vectors[rows], exact.candidates(candidates.double()))[:, None]
-            for exact, vectors, candidates in zip(self.exact, queries.vectors, answers, strict=True)
-        ]
-        if self.evidence:
-            reached, of_walks = queries.walked
-            found, places = (reached[rows] == ids[:, None]).max(1)
-            priors = self.evidence.of_candidates(queries.relations[rows.cpu().numpy()], ids.cpu().numpy())
-            terms += [of_walks[rows, places] * found[:, None], self._moved(priors)]
-        return torch.cat(terms, 1)
-
-    def _mask(self, scores: Tensor, queries: Queries, block: slice) -> Tensor:
+    def _mask(self, scores: Tensor, queries: QueryVectors, block: slice) -> Tensor:
         if self.known is not None:
             rows, columns = self.known.among(queries.given, queries.relations, self.ids[block])
-            scores[self._tensor(rows), self._tensor(columns)] = -torch.inf
+            scores[self._moved(rows), self._moved(columns)] = -torch.inf
         return scores
 
     def _check(self, values: Tensor) -> Tensor:
@@ -204,8 +218,9 @@ class Sweep:
     def _moved(self, array: np.ndarray) -> Tensor:
         return torch.from_numpy(array).to(self.world.device)
 
-    def _tensor(self, numbers: np.ndarray) -> Tensor:
-        return torch.tensor(numbers, dtype=torch.int64, device=self.world.device)
+
+def chunks(count: int, length: int) -> list[slice]:
+    return [slice(start, min(start + length, count)) for start in range(0, count, length)]
 
 
 @contextmanager

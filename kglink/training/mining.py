@@ -9,8 +9,8 @@ import numpy as np
 from kglink.batching.negatives import Mined, query_codes
 from kglink.data.graph import Graph
 from kglink.ranking.catalogue import Catalogue
-from kglink.ranking.exact_scores import QUERY_CHUNK, Sweep, exact_arithmetic
-from kglink.ranking.topk import top_candidates
+from kglink.ranking.exact_scores import QUERY_CHUNK, chunks
+from kglink.ranking.retriever import retriever_for
 from kglink.schema import ANSWER, Pair, Side
 from kglink.support.files import create_array
 from kglink.training.run.state import State
@@ -56,15 +56,13 @@ def write_lists(catalogue: Catalogue, folder: Path, depth: int, skip: int) -> No
         codes, is_stream = _codes(graph, pair, side), graph.stream(pair.name) is not None
         width = depth + STREAM_SLACK * is_stream
         lists = create_array(path, np.int32, (len(codes), width)) if world.is_main else None
-        with exact_arithmetic(world.device):
-            sweep = Sweep(catalogue, pair.name, side, graph.known(pair.name, side, "train"))
-            for start in range(0, len(codes), QUERY_CHUNK):
-                world.check_stop()
-                given, relations = np.divmod(codes[start : start + QUERY_CHUNK], len(pair.relations))
-                own, _ = top_candidates(sweep, given, relations, skip + width)
-                found = world.gather_rows(own[:, skip:], world.split(len(given)))
-                if lists is not None:
-                    lists[start : start + QUERY_CHUNK] = found.cpu().numpy()
+        retriever = retriever_for(catalogue, pair, side, "train")
+        for rows in chunks(len(codes), QUERY_CHUNK):
+            world.check_stop()
+            given, relations = np.divmod(codes[rows], len(pair.relations))
+            found = retriever.top(given, relations, skip + width)
+            if lists is not None:
+                lists[rows] = found.ids[:, skip:]
         if lists is not None:
             if is_stream:
                 _strike_answers(graph, pair, side, codes, lists, depth)

@@ -9,7 +9,7 @@ import torch
 
 from kglink.batching.collate import take
 from kglink.distributed.sharded import Sharded
-from kglink.evaluation.calibration.score_weights import fit_mixes
+from kglink.evaluation.calibration.weight_fitting import fit_score_weights
 from kglink.evaluation.evaluator import evaluate
 from kglink.evaluation.metrics import Metric, look_up
 from kglink.model.encoders.catalogue_pass import BLOCK_COST
@@ -54,7 +54,9 @@ class Validation:
         with self.model.eval().catalogue() as catalogue:
             # The model does not keep these weights, or validation triples would reach mining through them.
             sample, by_relation = self.args.eval_sample, self.args.mix.by_relation
-            mixed = catalogue.mixed(fit_mixes(catalogue, by_relation=by_relation, sample=sample))
+            mixed = catalogue.with_weights(
+                fit_score_weights(catalogue, by_relation=by_relation, sample=sample)
+            )
             metrics = evaluate(mixed, "valid", sample=sample, metrics=self.metrics).metrics
         value = look_up(metrics, self.args.monitor)
         if progress.best_value is None or self.sign * value > self.sign * progress.best_value:

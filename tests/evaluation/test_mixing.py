@@ -9,12 +9,15 @@ import pytest
 import torch
 
 import kglink
-from kglink.ranking import exact_scores as sweep
-from kglink.ranking import filtered_ranks as ranking
-from kglink.ranking.evidence import paths as evidence
-from kglink.ranking.evidence import walks
-from kglink.ranking.evidence.rules import count_rules
-from tests.answering import json_lines
+from kglink.evaluation.calibration.probabilities import Calibration
+from kglink.evaluation.calibration.weight_fitting import fit_score_weights
+from kglink.ranking import exact_scores, filtered_ranks, retriever
+from kglink.ranking.evidence import paths
+from kglink.ranking.evidence.base import Evidence, Queries, Reason
+from kglink.ranking.evidence.link_counts import LinkCounts
+from kglink.ranking.score_weights import ScoreWeights
+from kglink.training.mining import write_lists
+from tests.answering import json_lines, links_of
 from tests.processes.cases import all_weights
 from tests.toy import WORDS, toy_trainer, write_table
 
@@ -83,7 +86,7 @@ def plain_walks(graph, node, longest, hidden=None):
     def onward(labels, nodes, mass):
         yield labels, nodes[-1], mass
         mass /= max(len(links[nodes[-1]]), 1)
-        for label, target in links[nodes[-1]] if len(labels) < longest and mass >= walks.LEAST_MASS else ():
+        for label, target in links[nodes[-1]] if len(labels) < longest and mass >= paths.LEAST_MASS else ():
             if target not in (node, *nodes[-2:-1]) and (labels or (label, target) != hidden):
                 yield from onward((*labels, label), [*nodes, target], mass)
 
@@ -111,36 +114,176 @@ def plain_rules(graph, pair, longest):
 
 @pytest.mark.parametrize("name", ["wrote", "related"])
 def test_the_terms_of_evidence_equal_those_of_plain_walks_over_all_pairs(toy_graph, name, monkeypatch):
-    monkeypatch.setattr(walks, "LEAST_MASS", 1 / 300)  # Some walks then stop early.
+    monkeypatch.setattr(paths, "LEAST_MASS", 1 / 300)  # Some walks then stop early.
     pair = toy_graph.schema.pairs[name]
-    rules, expected = count_rules(toy_graph, kglink.World(), pair, 3), plain_rules(toy_graph, pair, 3)
-    assert len(expected) > 2 and sorted(rules.confidences) == pytest.approx(
+    source, expected = paths.Paths(3).fit(toy_graph, kglink.World(), pair), plain_rules(toy_graph, pair, 3)
+    assert len(expected) > 2 and sorted(source.confidences) == pytest.approx(
         sorted(expected.values()), abs=1e-6
     )
     for side in pair.trained_sides:
         given, relations = np.divmod(np.arange(2 * toy_graph.schema.entities[pair.given_type(side)]), 2)
-        found = evidence.Evidence(toy_graph, pair, side, rules)
-        for entity, relation, ids, terms in zip(
-            given, relations, *found.of_walks(given, relations), strict=True
+        queries = Queries(toy_graph, pair, side, given, relations)
+        described = source.features(
+            queries, np.arange(toy_graph.schema.entities[pair.answer_type(side)])[None]
+        )
+        for entity, relation, of_all, ids, terms in zip(
+            given, relations, described, *source.propose(queries), strict=True
         ):
+            assert (of_all[ids[ids >= 0]] == terms[ids >= 0]).all() and not np.delete(
+                of_all, ids[ids >= 0], 0
+            ).any()
             by_end = defaultdict(list)
             for labels, (type, end), mass in plain_walks(toy_graph, (pair.given_type(side), entity), 3):
                 if type == pair.answer_type(side):
                     by_end[end].append((labels, mass))
             assert sorted(ids[ids >= 0]) == sorted(by_end) and not terms[ids < 0].any()
             for end, row in zip(ids[ids >= 0], terms, strict=False):
-                paths = {labels for labels, _ in by_end[end]}
-                shares = [expected.get((label_of(pair, relation, side), labels), 0) for labels in paths]
+                walked = {labels for labels, _ in by_end[end]}
+                shares = [expected.get((label_of(pair, relation, side), labels), 0) for labels in walked]
                 plain = [np.log1p(1000 * max(shares)), np.log1p(1000 * sum(shares)), -np.log1p(-max(shares))]
-                plain.append(np.log1p(2048 * sum(mass for _, mass in by_end[end])))
-                plain += [1 in map(len, paths), () in paths]
+                plain.append(np.log1p(300 * sum(mass for _, mass in by_end[end])))
+                plain += [1 in map(len, walked), () in walked]
                 assert row == pytest.approx(np.array(plain, float), abs=1e-4)
-        answers = pair.both_ways(toy_graph.triples(name, "train"))[
-            :, [1, 2 if side == "tail" else 0]
-        ].tolist()
-        links = np.array([[answers.count([r, n]) for n in range(13)] for r in range(2)])
-        priors = found.of_candidates(np.arange(2)[:, None], np.arange(13))
-        assert priors == pytest.approx(np.stack([links == 0, np.log1p(links)], -1))
+
+
+@pytest.mark.parametrize("name", ["wrote", "related"])
+@pytest.mark.parametrize("side", ["tail", "head"])
+def test_link_counts_describe_propose_and_explain_by_training_links(toy_graph, name, side):
+    pair, end = toy_graph.schema.pairs[name], 2 if side == "tail" else 0
+    ids, training = (
+        toy_graph.entities[pair.answer_type(side)].ids.to_pylist(),
+        links_of(toy_graph, name, ["train"]),
+    )
+    own = [
+        [{link for link in training if (link[1], link[end]) == (r, id)} for id in ids] for r in pair.relations
+    ]
+    counts = np.array([[len(links) for links in row] for row in own])
+    source = LinkCounts().fit(toy_graph, kglink.World(), pair)
+    queries = Queries(toy_graph, pair, side, np.zeros(2, int), np.arange(2))
+    expected = np.stack([counts == 0, np.log1p(counts)], -1)
+    assert source.features(queries, np.arange(len(ids))[None]) == pytest.approx(expected)
+    for relation, (proposed, features) in enumerate(zip(*source.propose(queries), strict=True)):
+        assert counts[relation, proposed].tolist() == sorted(counts[relation], reverse=True)[:16]
+        assert features == pytest.approx(expected[relation, proposed])
+        (reason,) = source.why(
+            Queries(toy_graph, pair, side, np.array([0]), np.array([relation])), proposed[0]
+        )
+        most = counts[relation].max()
+        assert reason.text == f"training links of {pair.relations[relation]} with this {side}: {most}"
+        assert len(reason.links) == min(most, 5) and set(reason.links) <= own[relation][proposed[0]]
+
+
+@pytest.mark.parametrize("name", ["wrote", "related"])
+@pytest.mark.parametrize("side", ["tail", "head"])
+def test_paths_explain_by_chains_of_training_links(toy_graph, name, side):
+    pair = toy_graph.schema.pairs[name]
+    source = paths.Paths(3).fit(toy_graph, kglink.World(), pair)
+    training = {link for other in toy_graph.schema.pairs for link in links_of(toy_graph, other, ["train"])}
+    given, answers = (
+        toy_graph.entities[t].ids.to_pylist() for t in (pair.given_type(side), pair.answer_type(side))
+    )
+    walked, lengths = plain_walks(toy_graph, (pair.given_type(side), 1), 3), set()
+    for candidate, id in enumerate(answers):
+        reasons = source.why(Queries(toy_graph, pair, side, np.array([1]), np.array([0])), candidate)
+        end = pair.answer_type(side), candidate
+        assert len(reasons) == len({labels for labels, node, _ in walked if labels and node == end})
+        confidences = [float(reason.text.split()[-1]) for reason in reasons]
+        assert confidences == sorted(confidences, reverse=True)
+        for _, links in reasons:
+            at = given[1]
+            for head, _, tail in links:
+                at = {head: tail, tail: head}[at]
+            assert at == id and set(links) <= training
+            lengths.add(len(links))
+    assert 3 in lengths
+
+
+def test_a_saved_rule_says_that_a_grandparent_is_a_parents_parent(model):
+    graph, pair = model.graph, model.schema.pairs["kin"]
+    source, _ = ScoreWeights.from_dict(model.records["mix"]["kin"]).evidence
+    assert source.save() == paths.Paths(3).fit(graph, kglink.World(), pair).save()
+    triples = graph.triples("kin", "test")
+    head, relation, tail = triples[triples[:, 1] == pair.relations.index("grandparent")][0]
+    for side, given, answer, words in (
+        ("tail", head, tail, "parent"),
+        ("head", tail, head, "parent backwards"),
+    ):
+        best = source.why(Queries(graph, pair, side, np.array([given]), np.array([relation])), answer)[0]
+        assert best.text.startswith(f"{words}, then {words}: confidence 0.9")
+
+
+class Steps(Evidence):
+    """Proposes the entity whose number is the relation's most common step away."""
+
+    names = dict.fromkeys(["usual_step"], 0.0)
+
+    def __init__(self, steps=()):
+        self.steps = np.array(steps)
+
+    def fit(self, graph, world, pair):
+        heads, relations, tails = graph.triples(pair.name, "train").T
+        steps = (tails - heads) % PEOPLE
+        return Steps([np.bincount(steps[relations == r]).argmax() for r in range(len(pair.relations))])
+
+    def propose(self, queries):
+        steps = self.steps[queries.relations] * (1 if queries.side == "tail" else -1)
+        return (queries.given + steps)[:, None] % PEOPLE, np.ones((len(steps), 1, 1))
+
+    def why(self, query, candidate):
+        return [Reason("the usual step", [])] if candidate in self.propose(query)[0] else []
+
+    def save(self):
+        return {"steps": self.steps.tolist()}
+
+    @classmethod
+    def load(cls, record):
+        return cls(record["steps"])
+
+
+@pytest.mark.parametrize("longest", [0, 1], ids=["alone", "beside the others"])
+@pytest.mark.parametrize("in_doubt", [0.02, -1], ids=["screened", "exact"])
+def test_a_source_of_ones_own_is_fitted_saved_and_ranked_by(model, monkeypatch, longest, in_doubt):
+    monkeypatch.setattr(filtered_ranks, "MOST_IN_DOUBT", in_doubt)
+    with model.catalogue() as catalogue:
+        catalogue.score_weights = fit_score_weights(catalogue, paths=longest)
+        assert model.evaluate()["by_relation"]["likes"]["mrr"] < 0.9
+        fitted = fit_score_weights(catalogue, paths=longest, custom=[Steps()])["kin"]
+        record = json.loads(json.dumps(fitted.to_dict()))
+        catalogue.score_weights = {"kin": ScoreWeights.from_dict(record, custom=[Steps])}
+    assert fitted.weights.shape[1] == 2 + 8 * longest + 1
+    assert model.evaluate()["by_relation"]["likes"]["mrr"] > 0.95
+    (best,) = model.predict(head="3", relation="likes", top_k=1, include_known=True)
+    assert best["tail"] == "33" and model.score([("3", "likes", "33")])[0]["score"] == best["score"]
+
+
+def test_mining_prediction_calibration_and_fitting_all_ask_the_retriever(model, monkeypatch, tmp_path):
+    class EvenOnly(retriever.Retriever):
+        """Like an index, it misses candidates, and scores exactly those that it finds."""
+
+        def search(self, queries, k):
+            searches.append(k)
+            ids = np.tile(np.arange(0, PEOPLE, 2), (len(queries), 1))
+            scores = (
+                (self.exact.terms_of_lists(queries, ids) * queries.weights[:, None]).sum(2).float().numpy()
+            )
+            order = np.argsort(-scores, kind="stable")
+            top = retriever.TopK(np.take_along_axis(ids, order, 1), np.take_along_axis(scores, order, 1))
+            known = self.exact.known
+            if known is not None:
+                top = top.without(known.contains(queries.given[:, None], queries.relations[:, None], top.ids))
+            return top.first(k)
+
+    searches, every = [], model.predict(head="3", relation="likes", top_k=PEOPLE)
+    monkeypatch.setattr(retriever, "ExactRetriever", EvenOnly)
+    even = [(row["tail"], row["score"]) for row in every if int(row["tail"]) % 2 == 0]
+    assert [(row["tail"], row["score"]) for row in model.predict(head="3", relation="likes")] == even[:10]
+    with model.catalogue() as catalogue:
+        write_lists(catalogue, tmp_path, depth=4, skip=0)
+        assert not (np.load(tmp_path / "0-tail.npy") % 2).any()
+        for fit in (Calibration.fit, fit_score_weights):
+            searches.clear()
+            fit(catalogue)
+            assert searches
 
 
 def test_evidence_finds_grandparents_and_each_relation_gets_the_weights_that_suit_it(model, tmp_path):
@@ -176,8 +319,8 @@ def test_a_finished_run_fits_a_changed_mix_without_training_again(model, run, tm
 
 @pytest.mark.parametrize("in_doubt", [0.02, -1], ids=["screened", "exact"])
 def test_evaluation_prediction_and_scores_agree(model, run, monkeypatch, in_doubt):
-    monkeypatch.setitem(sweep.BLOCK_SCORES, "cpu", 1000)
-    monkeypatch.setattr(ranking, "MOST_IN_DOUBT", in_doubt)
+    monkeypatch.setitem(exact_scores.BLOCK_SCORES, "cpu", 1000)
+    monkeypatch.setattr(filtered_ranks, "MOST_IN_DOUBT", in_doubt)
     known = {
         tuple(row)
         for s in ("train", "valid", "test")

@@ -6,7 +6,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from kglink import InputError, LinkPredictor
-from kglink.prediction import export as vectors
+from kglink.prediction import export
 from tests.answering import AUTHOR_IDS, invoke
 from tests.toy import toy_trainer, write_table, write_toy
 
@@ -56,7 +56,7 @@ def test_distances_are_searched_as_such_or_refused(tmp_path):
 def test_files_hold_what_python_returns(model, tmp_path, library_run, monkeypatch):
     run, expected = library_run, model.embed("author")
     assert expected.ids == AUTHOR_IDS
-    monkeypatch.setattr(vectors, "BLOCK_ROWS", 7)
+    monkeypatch.setattr(export, "BLOCK_ROWS", 7)
     printed = invoke("embed", run, "--output", tmp_path).stdout.splitlines()
     assert printed == [str(tmp_path / f"{type}.parquet") for type in ("author", "paper", "topic")]
     table = pq.read_table(printed[0])

@@ -15,6 +15,7 @@ from torch.utils.data import DataLoader
 
 import kglink
 from kglink.distributed.sharded import Sharded
+from kglink.evaluation.evaluator import gather_results
 from kglink.training.mining import Miner
 from kglink.training.optimizer import Optimizer
 from kglink.training.step import Gradients
@@ -143,7 +144,7 @@ def gathered_in_a_prepared_loader(world):
     """On its last batch, Accelerate's `gather_for_metrics` would trim these nine results."""
     for _ in world.accelerator.prepare(DataLoader(range(7), batch_size=2)):
         queries = torch.arange(9)[world.part(9)]
-        results = world.gather_results(queries, queries * 10.0, 9)
+        results = gather_results(world, queries, queries * 10.0, 9)
     return results.tolist()
 
 

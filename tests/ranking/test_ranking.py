@@ -8,10 +8,10 @@ import pytest
 import torch
 
 import kglink
-from kglink.evaluation import evaluator as evaluation
-from kglink.ranking import exact_scores as sweep
-from kglink.ranking.exact_scores import Sweep, exact_arithmetic
-from kglink.ranking.topk import top_candidates
+from kglink.evaluation import evaluator
+from kglink.ranking import exact_scores
+from kglink.ranking.exact_scores import exact_arithmetic
+from kglink.ranking.retriever import retriever_for
 
 ENTITIES, DIM = 300, 32
 DECODERS = [kglink.ComplEx, kglink.TransE, kglink.MLP, lambda: kglink.RotatE(norm=1)]
@@ -19,8 +19,8 @@ DECODERS = [kglink.ComplEx, kglink.TransE, kglink.MLP, lambda: kglink.RotatE(nor
 
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
-    monkeypatch.setitem(sweep.BLOCK_SCORES, "cpu", 1500)
-    monkeypatch.setattr(evaluation, "QUERY_CHUNK", 17)
+    monkeypatch.setitem(exact_scores.BLOCK_SCORES, "cpu", 1500)
+    monkeypatch.setattr(evaluator, "QUERY_CHUNK", 17)
 
 
 @pytest.fixture(scope="module")
@@ -69,7 +69,7 @@ def queries_of(graph, side):
 
 @torch.no_grad()
 def all_scores(catalogue, vectors, side, given, relation):
-    decoder, vectors = catalogue.exact(catalogue.scorers["p"][0]).decoder, torch.tensor(vectors).double()
+    decoder, vectors = catalogue.in_float64(catalogue.scorers["p"][0]).decoder, torch.tensor(vectors).double()
     query = decoder.queries(vectors[[given]], torch.tensor([relation + 3 * (side == "head")]))
     return decoder.score_each(query.expand(ENTITIES, -1), vectors).float().tolist()
 
@@ -94,9 +94,8 @@ def test_ranks_and_top_k_equal_brute_force(graph, make, kind, allowed):
     found = kglink.evaluate(catalogue, candidates=None if allowed is None else {"e": allowed})
     for result in found.results:
         queries = [query for query in queries_of(graph, result.side) if query[2] in pool]
-        with exact_arithmetic(torch.device("cpu")):
-            searcher = Sweep(catalogue, "p", result.side, graph.known("p", result.side, "all"), allowed)
-            ids, scores = top_candidates(searcher, *np.array([query[:2] for query in queries]).T, 5)
+        retriever = retriever_for(catalogue, result.pair, result.side, "all", allowed)
+        ids, scores = retriever.top(*np.array([query[:2] for query in queries]).T, 5)
         turn = 1 if result.side == "tail" else -1
         counts = Counter(tuple(row[::turn][1:]) for row in graph.triples("p", "train").tolist())
         for row, (given, relation, answer, known) in enumerate(queries):
@@ -111,9 +110,10 @@ def test_ranks_and_top_k_equal_brute_force(graph, make, kind, allowed):
 
 
 def test_top_k_is_padded_where_candidates_run_out(graph):
-    with exact_arithmetic(torch.device("cpu")):
-        searcher = Sweep(catalogue_of(graph, vectors_of("constant")), "p", "tail", allowed=np.array([4, 9]))
-        ids, scores = top_candidates(searcher, np.array([0]), np.array([0]), 4)
+    catalogue, pair = catalogue_of(graph, vectors_of("constant")), graph.schema.pairs["p"]
+    ids, scores = retriever_for(catalogue, pair, "tail", None, np.array([4, 9])).top(
+        np.array([0]), np.array([0]), 4
+    )
     assert ids.tolist() == [[4, 9, -1, -1]] and scores[0, 2] == -torch.inf
 
 

@@ -36,7 +36,7 @@ def test_old_links_score_as_before_on_a_grown_graph(tmp_path, library_run, capsy
     assert new.encoders["paper"]["features"].fitted == old.encoders["paper"]["features"].fitted
     for model in (old, new):
         with model.catalogue() as catalogue:
-            catalogue.mixes = {}  # Each has fitted its own, to another validation split.
+            catalogue.score_weights = {}  # Each has fitted its own, to another validation split.
     triples = [triple for pair in old.schema.pairs for triple in links_of(old.graph, pair, ["train"])[::9]]
     expected = [row["score"] for row in old.score(triples)]
     assert [row["score"] for row in new.score(triples)] == pytest.approx(expected, abs=1e-4)

@@ -8,12 +8,13 @@ import numpy as np
 from kglink.data.graph import Graph
 from kglink.evaluation.calibration.logistic import Logistic, calibration_error
 from kglink.ranking.catalogue import Catalogue
-from kglink.ranking.retriever import Ranker
+from kglink.ranking.exact_scores import ExactScores
+from kglink.ranking.retriever import retriever_for
 from kglink.schema import ANSWER, GIVEN, Pair, Side, Split
 from kglink.support.hashing import seed_of
 
 MOST_TRIPLES = 50_000
-BEST, MOST_CANDIDATES = 5, 20_000  # The best scores of a query take a sweep of all candidates.
+BEST, MOST_CANDIDATES = 5, 20_000  # The best scores of a query take a pass over all candidates.
 
 
 def fit_classifier(catalogue: Catalogue, pair: Pair) -> dict[str, Any] | None:
@@ -55,10 +56,9 @@ def classification_metrics(
         pair = catalogue.graph.schema.pairs[name]
         true, false = _labelled(catalogue.graph, pair, split)
         if len(false):
-            probabilities.append(
-                triple_probabilities(catalogue, pair, classifier, np.concatenate([true, false]))
-            )
-            labels.append(np.arange(len(true) + len(false)) < len(true))
+            triples = np.concatenate([true, false])
+            probabilities.append(triple_probabilities(catalogue, pair, classifier, triples))
+            labels.append(np.arange(len(triples)) < len(true))
     if not labels:
         return None
     found, truth = np.concatenate(probabilities), np.concatenate(labels)
@@ -87,12 +87,12 @@ def _features(
     for kind, side in names:
         queries = triples[:, [GIVEN[side], 1]]
         if kind == "score":
-            columns.append(Ranker(catalogue, pair, side).scores(triples))
+            columns.append(ExactScores(catalogue, pair, side, None).score_triples(triples))
         elif kind == "answers":
             columns.append(np.log1p(catalogue.graph.known(pair.name, side, "train").counts(*queries.T)))
         else:
             distinct, copies = np.unique(queries, axis=0, return_inverse=True)
-            top = Ranker(catalogue, pair, side, include_known=True).top(distinct[:, 0], distinct[:, 1], BEST)
+            top = retriever_for(catalogue, pair, side, None).top(distinct[:, 0], distinct[:, 1], BEST)
             columns.append(top.scores.mean(1, where=top.ids >= 0)[copies.ravel()])
     return np.stack(columns, 1).astype(np.float64)
 

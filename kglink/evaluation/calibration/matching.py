@@ -10,7 +10,7 @@ import numpy as np
 
 from kglink.evaluation.calibration.logistic import Logistic, calibration_error
 from kglink.ranking.catalogue import Catalogue
-from kglink.ranking.retriever import Ranker, Top
+from kglink.ranking.retriever import Retriever, TopK, retriever_for
 from kglink.schema import ANSWER, GIVEN, Pair, Side, Split
 from kglink.support.hashing import seed_of
 
@@ -24,21 +24,21 @@ class Examples(NamedTuple):
     """2m lists of candidates, the first m with their answers in reach. `labels [2m, POOL]` marks those."""
 
     relations: np.ndarray
-    pool: Top
+    pool: TopK
     labels: np.ndarray
 
 
-def pool_of(ranker: Ranker, given: np.ndarray, relations: np.ndarray, top: Top | None = None) -> Top:
-    """The best candidates that could be new links: the rivals by which any candidate is judged.
+def pool_of(retriever: Retriever, given: np.ndarray, relations: np.ndarray, top: TopK | None = None) -> TopK:
+    """The best candidates that could be new links, by which any candidate is judged.
 
-    `top` saves the sweep, if it is the ranker's answer for a k above POOL.
+    `top` saves the search, if it is the retriever's answer for a k above POOL.
     """
-    top = top or ranker.top(given, relations, POOL + 1)
-    return top.without(ranker.is_idle_loop(given, relations, top.ids)).first(POOL)
+    top, exact = top or retriever.top(given, relations, POOL + 1), retriever.exact
+    return top.without(exact.catalogue.is_unseen_loop(exact.pair, given, relations, top.ids)).first(POOL)
 
 
 def candidate_probabilities(
-    matcher: dict[str, Any], relations: np.ndarray, top: Top, pool: Top
+    matcher: dict[str, Any], relations: np.ndarray, top: TopK, pool: TopK
 ) -> np.ndarray:
     """[m, k] for the candidates in `top`, which need not be in the pool."""
     return Logistic.from_dict(matcher)(_features(top, pool), relations[:, None])
@@ -83,7 +83,7 @@ def matching_metrics(
     }
 
 
-def _features(top: Top, pool: Top) -> np.ndarray:
+def _features(top: TopK, pool: TopK) -> np.ndarray:
     """[m, k, 3]: a candidate's score, its lead over all of its rivals, and any lead over the best of them."""
     scores = np.where(top.ids >= 0, top.scores, 0).astype(np.float64)
     is_rival = (pool.ids[:, None] != top.ids[..., None]) & (pool.ids[:, None] >= 0)
@@ -102,18 +102,18 @@ def _examples(catalogue: Catalogue, pair: Pair, side: Side, split: Split) -> Exa
     count = min(max(affordable, FEWEST_QUERIES), MOST_QUERIES)
     queries = np.sort(np.random.default_rng(seed_of("matching")).permutation(np.unique(codes))[:count])
     given, relations = np.divmod(queries, len(pair.relations))
-    ranker = Ranker(catalogue, pair, side)
-    absent = pool_of(ranker, given, relations)
+    retriever = retriever_for(catalogue, pair, side, "all")
+    absent = pool_of(retriever, given, relations)
 
     # Merge each query's held-out answers into its list.
     asked = np.isin(codes, queries)
     rows = np.concatenate([np.arange(len(queries)).repeat(POOL), np.searchsorted(queries, codes[asked])])
     ids = np.concatenate([absent.ids.ravel(), triples[asked, ANSWER[side]]])
-    scores = np.concatenate([absent.scores.ravel(), ranker.scores(triples[asked])])
+    scores = np.concatenate([absent.scores.ravel(), retriever.exact.score_triples(triples[asked])])
     order = np.lexsort((ids, -scores, rows))
     best = order[np.searchsorted(rows[order], np.arange(len(queries)))[:, None] + np.arange(POOL)]
 
-    pool = Top(np.concatenate([ids[best], absent.ids]), np.concatenate([scores[best], absent.scores]))
+    pool = TopK(np.concatenate([ids[best], absent.ids]), np.concatenate([scores[best], absent.scores]))
     labels = np.concatenate([best >= absent.ids.size, np.zeros(best.shape, bool)])
     return Examples(np.tile(relations, 2), pool, labels)
 

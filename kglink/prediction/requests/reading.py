@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -52,11 +52,7 @@ class Requests:
 
 def one_query(graph: Graph, **given: Any) -> Requests:
     """`given` has `head` or `tail`, and maybe `relation` and `pair`."""
-    cells = {name: _column([given.get(name)]) for name in COLUMNS}
-    try:
-        return _number(graph, cells, whole=False)
-    except _BadRow as error:
-        raise InputError(error.reason) from None
+    return _number(graph, {name: _column([given.get(name)]) for name in COLUMNS}, whole=False)
 
 
 def read_requests(
@@ -79,10 +75,7 @@ def read_requests(
             cells = dict.fromkeys(COLUMNS, pa.nulls(len(rows), pa.string()))
             cells |= {name: as_ids(rows.table[column], table.name) for name, column in names.items()}
             cells |= {name: cells[name].fill_null(value) for name, value in defaults.items() if value}
-            try:
-                yield _number(graph, cells, whole, start)
-            except _BadRow as error:
-                raise InputError(f"{rows.where(error.row)}: {error.reason}") from None
+            yield _number(graph, cells, whole, start, rows.where)
             start += len(rows)
 
     if isinstance(source, str | os.PathLike):
@@ -130,12 +123,9 @@ def choose_side(pair: Pair, side: Side | None) -> Side:
     return side or pair.trained_sides[0]
 
 
-class _BadRow(Exception):
-    def __init__(self, row: int, reason: str) -> None:
-        self.row, self.reason = row, reason
-
-
-def _number(graph: Graph, cells: Cells, whole: bool, start: int = 0) -> Requests:
+def _number(
+    graph: Graph, cells: Cells, whole: bool, start: int = 0, where: Callable | None = None
+) -> Requests:
     """A row belongs to the one pair that has its relation and its entities, and that predicts its side."""
     given = {name: is_given(column) for name, column in cells.items()}
     numbers = cache(lambda type, end: find(graph.entities[type], cells[end]))
@@ -159,7 +149,7 @@ def _number(graph: Graph, cells: Cells, whole: bool, start: int = 0) -> Requests
         try:
             _refuse(graph, {name: column[row].as_py() for name, column in cells.items()}, whole)
         except InputError as error:
-            raise _BadRow(row, str(error)) from None
+            raise InputError(f"{where(row)}: {error}" if where else str(error)) from None
     return Requests(pairs, triples, start)
 
 

@@ -8,11 +8,11 @@ import torch
 
 from kglink.data.graph import Graph
 from kglink.evaluation.calibration.probabilities import RECORD, Calibration
-from kglink.evaluation.calibration.score_weights import fit_mixes
+from kglink.evaluation.calibration.weight_fitting import fit_score_weights
 from kglink.evaluation.evaluator import Evaluation, evaluate
 from kglink.evaluation.metrics import Metric
 from kglink.prediction.predictor import LinkPredictor
-from kglink.ranking import mix
+from kglink.ranking import score_weights
 from kglink.ranking.catalogue import Catalogue
 from kglink.schema import Split
 from kglink.support.console import warn
@@ -36,8 +36,10 @@ def conclude(
 ) -> dict[str, Any]:
     """Returns the content of `metrics.json`, which is written once the model is safe. Collective."""
     with model.eval().catalogue() as catalogue:
-        catalogue.mixes = fit_mixes(catalogue, **dict(args.mix), sample=args.eval_sample)
-        model.records[mix.RECORD] = {pair: fitted.to_dict() for pair, fitted in catalogue.mixes.items()}
+        catalogue.score_weights = fit_score_weights(catalogue, **dict(args.mix), sample=args.eval_sample)
+        model.records[score_weights.RECORD] = {
+            pair: fitted.to_dict() for pair, fitted in catalogue.score_weights.items()
+        }
         evaluations = {
             split: evaluate(catalogue, split, sample=args.eval_sample, metrics=custom)
             for split in held_out_splits(model)

@@ -27,7 +27,8 @@ def evaluate(
     """Print the filtered ranking metrics of one split, and how good the probabilities are."""
     from kglink.cli.output.writing import check_output, write_rows
     from kglink.evaluation.calibration.probabilities import Calibration
-    from kglink.prediction.assessment import assess, rank_rows
+    from kglink.prediction.predictor import assess
+    from kglink.prediction.rows import rank_rows
 
     check_output(ranks, input_files(candidates))
     model = load(run, custom)

@@ -6,6 +6,7 @@ import numpy as np
 
 from kglink.data.graph import Graph
 from kglink.data.known import KnownAnswers
+from kglink.ranking.exact_scores import chunks
 from kglink.schema import Side
 
 CHUNK = 1 << 18
@@ -33,9 +34,8 @@ class Popularity:
         at_least = np.where(own > 0, end - np.searchsorted(self.standing, base + own), self.candidates)
         halves = (better + at_least).astype(np.float64)
         # Known answers, the query's own among them, are no rivals. In runs, as a query may have millions.
-        length = max(16 * CHUNK // max(len(given), 1), 1)
-        for start in range(0, self.known.packing.answers, length):
-            rows, known = self.known.between(given, relations, start, start + length)
+        for run in chunks(self.known.packing.answers, max(16 * CHUNK // max(len(given), 1), 1)):
+            rows, known = self.known.between(given, relations, run.start, run.stop)
             rows, known = rows[self._is_allowed(known)], known[self._is_allowed(known)]
             signs = np.sign(self.reverse.counts(known, relations[rows]) - own[rows])
             halves -= np.bincount(rows, signs + 1, len(given))

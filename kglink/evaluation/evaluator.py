@@ -109,11 +109,9 @@ def gather_results(world: World, queries: Tensor, values: Tensor, total: int) ->
         # such a loader repeats. We repeat none, so inside a caller's training loop that would drop real
         # results. There we take its plain `gather`.
         would_trim = accelerator.gradient_state.end_of_dataloader
+        gather = accelerator.gather if would_trim else accelerator.gather_for_metrics
         with world.contact():
-            padded = accelerator.pad_across_processes((queries, values), pad_index=-1)
-            queries, values = (
-                accelerator.gather(padded) if would_trim else accelerator.gather_for_metrics(padded)
-            )
+            queries, values = gather(accelerator.pad_across_processes((queries, values), pad_index=-1))
     values, (queries, order) = values[queries >= 0], queries[queries >= 0].sort()
     if not torch.equal(queries, torch.arange(total, device=queries.device)):
         raise KglinkError(f"{len(queries)} results came back for {total} queries, not one for each")
@@ -163,7 +161,5 @@ def _measure_outputs(
         for column, metric in enumerate(metrics):
             if outputs is not None and (found := metric.of_outputs(outputs, extras)) is not None:
                 values[start : start + len(own), column] = found
-    gathered = (
-        gather_results(world, torch.from_numpy(numbers).to(world.device), values, len(rows)).cpu().numpy()
-    )
-    return {metric.key: gathered[:, column] for column, metric in enumerate(metrics)}
+    gathered = gather_results(world, torch.from_numpy(numbers).to(world.device), values, len(rows))
+    return {metric.key: gathered[:, column].cpu().numpy() for column, metric in enumerate(metrics)}

@@ -62,19 +62,16 @@ def summarise(results: Sequence[Ranked]) -> dict[str, Any]:
         "by_relation": _groups([(r.triples[:, 1], r.pair.relations) for r in results]),
         "by_seen": _groups([(1 - r.seen, ["seen", "unseen"]) for r in results]),
     }
-    metrics = {
-        key: {n: _means(ranks, custom, rows) for n, rows in own.items()} for key, own in groups.items()
-    }
+    by = {key: {n: _means(ranks, custom, rows) for n, rows in own.items()} for key, own in groups.items()}
     by_seen = {name: _means(baseline, {}, rows) for name, rows in groups["by_seen"].items()}
-    return _means(ranks, custom) | metrics | {"popularity": _means(baseline, {}) | {"by_seen": by_seen}}
+    return _means(ranks, custom) | by | {"popularity": _means(baseline, {}) | {"by_seen": by_seen}}
 
 
 def _groups(parts: Sequence[tuple[np.ndarray, Sequence[str]]]) -> dict[str, np.ndarray]:
     """For each run of queries its codes [m] and their names -> the queries that have each name."""
     numbers: dict[str, int] = {}
-    codes = np.concatenate(
-        [np.array([numbers.setdefault(n, len(numbers)) for n in own])[of] for of, own in parts]
-    )
+    renumbered = [np.array([numbers.setdefault(n, len(numbers)) for n in own])[of] for of, own in parts]
+    codes = np.concatenate(renumbered)
     groups = np.split(codes.argsort(kind="stable"), np.bincount(codes, minlength=len(numbers)).cumsum()[:-1])
     return {name: rows for name, rows in zip(numbers, groups, strict=True) if len(rows)}
 
@@ -83,9 +80,8 @@ def _means(ranks: np.ndarray, custom: dict[str, np.ndarray], rows: Any = slice(N
     ranks = ranks[rows]
     values = dict(zip(BUILT_IN, [1 / ranks, ranks <= 1, ranks <= 3, ranks <= 10, ranks], strict=True))
     values |= {name: found[rows][~np.isnan(found[rows])] for name, found in custom.items()}
-    return {name: float(found.mean()) for name, found in values.items() if len(found)} | {
-        "queries": len(ranks)
-    }
+    means = {name: float(found.mean()) for name, found in values.items() if len(found)}
+    return means | {"queries": len(ranks)}
 
 
 def look_up(metrics: dict[str, Any], monitor: str) -> float:

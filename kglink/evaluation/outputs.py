@@ -37,9 +37,7 @@ def _encode(catalogue: ModelCatalogue, view: View, ids: np.ndarray) -> Encoded:
             continue
         runs = np.split(distinct, np.flatnonzero(np.diff(distinct) > 1) + 1)
         inputs = join([prepare_inputs(encoder, model.graph.entities[type].slice(r[0], len(r))) for r in runs])
-        rows = {
-            name: rows.to(vectors.device) for name, rows in take(inputs, np.arange(len(distinct))).items()
-        }
+        rows = {name: t.to(vectors.device) for name, t in take(inputs, np.arange(len(distinct))).items()}
         encoded = run_encoder(encoder, rows, model.dim)
         if encoded.states is not None:
             return encoded.at(torch.from_numpy(copies).to(vectors.device))._replace(vectors=vectors)

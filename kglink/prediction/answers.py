@@ -1,24 +1,27 @@
-"""Answering queries: their best candidates, with probabilities, as rows for people."""
+"""Answers with their probabilities, as rows for people: to queries, for a whole relation, and of triples."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from kglink.data.store import Which
 from kglink.errors import InputError
+from kglink.evaluation.calibration.classification import triple_probabilities
 from kglink.evaluation.calibration.matching import POOL, candidate_probabilities, pool_of
 from kglink.evaluation.calibration.probabilities import FEWEST_TRIPLES, Calibration
 from kglink.prediction.requests.candidates import allowed_answers, rereadable
 from kglink.prediction.requests.reading import Requests
-from kglink.prediction.rows import in_order, link_rows
+from kglink.prediction.rows import CHUNK_ROWS, link_rows, no_rows
 from kglink.ranking.catalogue import Catalogue
+from kglink.ranking.exact_scores import QUERY_CHUNK, ExactScores, chunks
 from kglink.ranking.retriever import TopK, retriever_for
-from kglink.schema import ANSWER, GIVEN, Pair, Side
+from kglink.schema import ANSWER, GIVEN, Pair, Schema, Side
 
-CHUNK_ROWS = 1 << 16
+Batches = Iterable[Requests]
 
 
 @dataclass(frozen=True)
@@ -45,7 +48,7 @@ class Answerer:
         self, catalogue: Catalogue, calibration: Calibration, pair: Pair, side: Side, wanted: Wanted
     ) -> None:
         self.graph, self.pair, self.side, self.wanted = catalogue.graph, pair, side, wanted
-        self.is_unseen_loop = partial(catalogue.is_unseen_loop, pair)
+        self.is_new_loop = partial(catalogue.is_new_loop, pair)
         self.matcher = calibration.matcher(pair.name, side)
         if wanted.min_probability is not None and self.matcher is None:
             raise InputError(
@@ -58,16 +61,15 @@ class Answerer:
         # Rivals come from all unknown links, so that no option changes a candidate's probability.
         self.plain = self.retriever = retriever_for(catalogue, pair, side, "all")
         if wanted.include_known or allowed is not None:
-            self.retriever = retriever_for(
-                catalogue, pair, side, None if wanted.include_known else "all", allowed
-            )
+            hide: Which | None = None if wanted.include_known else "all"
+            self.retriever = retriever_for(catalogue, pair, side, hide, allowed)
 
     def top(self, given: np.ndarray, relations: np.ndarray, loops: bool) -> tuple[TopK, TopK | None]:
         """The best k candidates, and their pool of rivals if that came with them."""
         top = self.retriever.top(given, relations, max(self.k, POOL) + 1)
         pool = pool_of(self.plain, given, relations, top) if self.retriever is self.plain else None
         if not loops:
-            top = top.without(self.is_unseen_loop(given, relations, top.ids))
+            top = top.without(self.is_new_loop(given, relations, top.ids))
         return top.first(self.k), pool
 
     def probabilities(
@@ -78,7 +80,7 @@ class Answerer:
             return np.full(top.ids.shape, np.nan)
         pool = pool or pool_of(self.plain, given, relations)
         found = candidate_probabilities(self.matcher, relations, top, pool)
-        return np.where(self.is_unseen_loop(given, relations, top.ids), 0, found)
+        return np.where(self.is_new_loop(given, relations, top.ids), 0, found)
 
     def rows(self, numbers: np.ndarray, queries: np.ndarray, loops: bool) -> pa.Table:
         """queries [m, 3] with their `numbers [m]` -> a row for each candidate, or one that says "none"."""
@@ -95,26 +97,66 @@ class Answerer:
         scores, probabilities = (np.where(real, part[listed], np.nan) for part in (top.scores, probabilities))
         return link_rows(self.graph, self.pair, numbers[rows], triples, scores, probabilities)
 
+    def missing_links(self, relation: int) -> pa.Table:
+        """Ask every entity's query, and keep the best links of them all.
+
+        A symmetric link is listed once, in its better direction. `query` is the entity that asked.
+        """
+        graph, pair, side, wanted = self.graph, self.pair, self.side, self.wanted
+        length = min(max(16 * CHUNK_ROWS // self.k, 1), QUERY_CHUNK)
+        links, scores = np.empty((0, 2), np.int64), np.empty(0, np.float32)
+        for chunk in chunks(graph.schema.entities[pair.given_type(side)], length):
+            given = np.arange(chunk.start, chunk.stop)
+            top, _ = self.top(given, np.full(len(given), relation), loops=False)
+            good = top.scores > (scores[-1] if len(scores) == wanted.top_k else -np.inf)
+            links = np.concatenate([links, np.stack([given[good.nonzero()[0]], top.ids[good]], 1)])
+            scores = np.concatenate([scores, top.scores[good]])
+            order = np.argsort(-scores, kind="stable")
+            if pair.relations[relation] in pair.symmetric:
+                order = order[np.sort(np.unique(np.sort(links[order]), axis=0, return_index=True)[1])]
+            links, scores = links[order[: wanted.top_k]], scores[order[: wanted.top_k]]
+        if not len(links):
+            return no_rows(graph)
+
+        triples = np.full((len(links), 3), relation)
+        triples[:, [GIVEN[side], ANSWER[side]]] = links
+        found = self.probabilities(links[:, 0], triples[:, 1], TopK(links[:, 1:], scores[:, None]))[:, 0]
+        rows = link_rows(graph, pair, links[:, 0], triples, scores, found)
+        return rows if wanted.min_probability is None else rows.filter(found >= wanted.min_probability)
+
 
 def answer(
-    catalogue: Catalogue,
-    calibration: Calibration,
-    requests: Iterable[Requests],
-    wanted: Wanted,
-    *,
-    loops: bool = True,
+    catalogue: Catalogue, calibration: Calibration, requests: Batches, wanted: Wanted, loops: bool = True
 ) -> Iterator[pa.Table]:
     """The rows of all queries in their order, a bounded number at a time. Collective.
 
-    Without `loops`, no entity answers itself under a relation that has no self-link in training.
+    Without `loops`, no entity answers itself under a relation that has no self-loop in training.
     """
-    schema = catalogue.graph.schema
-    answerers: dict[tuple[str, Side], Answerer] = {}
+    schema, answerer = catalogue.graph.schema, cache(partial(Answerer, catalogue, calibration, wanted=wanted))
     length = max(CHUNK_ROWS // max(min(wanted.top_k, max(schema.entities.values())), POOL), 1)
+
+    def rows_of(pair: Pair, side: Side, numbers: np.ndarray, queries: np.ndarray) -> pa.Table:
+        return answerer(pair, side).rows(numbers, queries, loops)
+
+    return _in_order(schema, requests, length, rows_of)
+
+
+def score(catalogue: Catalogue, calibration: Calibration, requests: Batches) -> Iterator[pa.Table]:
+    """A row for each triple, in their order. Its score is the tail's, unless only heads were trained."""
+
+    def rows_of(pair: Pair, _: Side, numbers: np.ndarray, triples: np.ndarray) -> pa.Table:
+        scores = ExactScores(catalogue, pair, pair.trained_sides[0], None).score_triples(triples)
+        probabilities = np.full(len(triples), np.nan)
+        if classifier := calibration.classifier(pair.name):
+            probabilities = triple_probabilities(catalogue, pair, classifier, triples)
+        return link_rows(catalogue.graph, pair, numbers, triples, scores, probabilities)
+
+    return _in_order(catalogue.graph.schema, requests, CHUNK_ROWS, rows_of)
+
+
+def _in_order(schema: Schema, requests: Batches, length: int, rows_of: Callable) -> Iterator[pa.Table]:
+    """Has the rows of each pair and side made together, and puts them back in the order of their queries."""
     for chunk in (chunk for batch in requests for chunk in batch.chunks(length)):
-        parts = []
-        for pair, side, rows in chunk.groups(schema):
-            if (pair.name, side) not in answerers:
-                answerers[pair.name, side] = Answerer(catalogue, calibration, pair, side, wanted)
-            parts.append(answerers[pair.name, side].rows(chunk.start + rows, chunk.triples[rows], loops))
-        yield in_order(parts)
+        groups, triples = chunk.groups(schema), chunk.triples
+        parts = [rows_of(pair, side, chunk.start + rows, triples[rows]) for pair, side, rows in groups]
+        yield parts[0] if len(parts) == 1 else pa.concat_tables(parts).sort_by("query")

@@ -1,6 +1,6 @@
 """Vectors for other programs: of entities, and of the queries and candidates of a vector search."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -10,11 +10,11 @@ from torch import Tensor
 
 from kglink.errors import InputError, suggest
 from kglink.model.decoders.distance import Distance
-from kglink.model.scorer import Scorer
+from kglink.model.scorer import Scorer, View
 from kglink.prediction.requests.lookup import ids_of
 from kglink.prediction.requests.reading import Requests
 from kglink.ranking.catalogue import ModelCatalogue
-from kglink.ranking.exact_scores import exact_arithmetic
+from kglink.ranking.exact_scores import chunks, exact_arithmetic
 from kglink.schema import GIVEN, Pair, Side
 
 BLOCK_ROWS = 8192
@@ -35,10 +35,7 @@ def entity_blocks(catalogue: ModelCatalogue, type: str) -> Iterator[Block]:
         raise InputError(f"no entity type {type!r}. {suggest(type, graph.entities)}")
     used = [scorer.views[type] for _, scorer in catalogue.model.each_scorer() if type in scorer.views]
     views = list(dict.fromkeys(used)) or [(type, tuple(catalogue.model.encoders[type]))]
-    for numbers in _runs(len(graph.entities[type])):
-        with exact_arithmetic(catalogue.world.device):
-            parts = [catalogue.vectors(view).fetch(torch.from_numpy(numbers)) for view in views]
-        yield Block(ids_of(graph.entities[type], numbers), _joined(parts))
+    return _blocks(catalogue, type, views, lambda parts: parts)
 
 
 class Search:
@@ -51,18 +48,21 @@ class Search:
         self.catalogue, self.pair, self.side = catalogue, pair, side
         self.scorers = catalogue.scorers[pair.name]
         self.weights, evidence = catalogue.weights_of(pair)
-        self.metric = _metric(pair, self.scorers, self.weights, bool(evidence))
+        if evidence:
+            raise InputError(
+                f"the score of the pair {pair.name!r} has evidence from the graph (train.mix.paths), which "
+                "no vector holds. Use predict, or export the vectors of an entity type."
+            )
+        self.metric = _metric(pair, self.scorers, self.weights[0, 0])
 
     def candidates(self) -> Iterator[Block]:
-        entities = self.catalogue.graph.entities[self.pair.answer_type(self.side)]
-        for numbers in _runs(len(entities)):
-            with exact_arithmetic(self.catalogue.world.device):
-                parts = [
-                    scorer.candidates(self._fetch(scorer, entities.type, numbers)) for scorer in self.scorers
-                ]
-                if self.metric != "inner_product":
-                    parts = [self.scorers[0].tempered(parts[0] * self.weights[0, 0])]
-            yield Block(ids_of(entities, numbers), _joined(parts))
+        def as_candidates(parts: list[Tensor]) -> list[Tensor]:
+            parts = [scorer.candidates(vectors) for scorer, vectors in zip(self.scorers, parts, strict=True)]
+            is_distance = self.metric != "inner_product"
+            return [self.scorers[0].tempered(parts[0] * self.weights[0, 0])] if is_distance else parts
+
+        type = self.pair.answer_type(self.side)
+        return _blocks(self.catalogue, type, [scorer.views[type] for scorer in self.scorers], as_candidates)
 
     def queries(self, requests: Iterable[Requests]) -> Iterator[Block]:
         """A vector for each request, under the id of the entity that it gives."""
@@ -84,20 +84,12 @@ class Search:
                     parts.append(scorer.tempered(queries * weight[:, None]))
             yield Block(ids_of(entities, given), _joined(parts))
 
-    def _fetch(self, scorer: Scorer, type: str, numbers: np.ndarray) -> Tensor:
-        return self.catalogue.vectors(scorer.views[type]).fetch(torch.tensor(numbers))
 
-
-def _metric(pair: Pair, scorers: list[Scorer], weights: np.ndarray, has_evidence: bool) -> SearchMetric:
-    if has_evidence:
-        raise InputError(
-            f"the score of the pair {pair.name!r} has evidence from the graph (train.mix.paths), which no "
-            "vector holds. Use predict, or export the vectors of an entity type."
-        )
+def _metric(pair: Pair, scorers: list[Scorer], weight: float) -> SearchMetric:
     if all(scorer.decoder.is_dot_product for scorer in scorers):
         return "inner_product"
     decoder = scorers[0].decoder
-    if len(scorers) == 1 and isinstance(decoder, Distance) and weights[0, 0] > 0:
+    if len(scorers) == 1 and isinstance(decoder, Distance) and weight > 0:
         methods = ["score", "score_each", *(["lengths"] if decoder.norm == 1 else [])]
         if all(getattr(type(decoder), name) is getattr(Distance, name) for name in methods):
             return "l1" if decoder.norm == 1 else "l2"
@@ -107,8 +99,13 @@ def _metric(pair: Pair, scorers: list[Scorer], weights: np.ndarray, has_evidence
     )
 
 
-def _runs(count: int) -> Iterator[np.ndarray]:
-    return (np.arange(start, min(start + BLOCK_ROWS, count)) for start in range(0, count, BLOCK_ROWS))
+def _blocks(catalogue: ModelCatalogue, type: str, views: list[View], finish: Callable) -> Iterator[Block]:
+    entities = catalogue.graph.entities[type]
+    for rows in chunks(len(entities), BLOCK_ROWS):
+        numbers = torch.arange(rows.start, rows.stop)
+        with exact_arithmetic(catalogue.world.device):
+            parts = finish([catalogue.vectors(view).fetch(numbers) for view in views])
+        yield Block(ids_of(entities, numbers.numpy()), _joined(parts))
 
 
 def _joined(parts: list[Tensor]) -> np.ndarray:

@@ -9,23 +9,16 @@ from torch import Tensor
 
 from kglink.errors import InputError
 from kglink.evaluation.calibration.probabilities import Calibration
+from kglink.evaluation.evaluator import Evaluation, evaluate
 from kglink.evaluation.metrics import Metric
 from kglink.evaluation.outputs import triple_outputs
-from kglink.prediction.answers import Answerer, Wanted, answer
-from kglink.prediction.assessment import assess
+from kglink.prediction.answers import Answerer, Wanted, answer, score
 from kglink.prediction.export import Block, Search, SearchMetric, entity_blocks
-from kglink.prediction.missing import missing_links
 from kglink.prediction.new_entities import grown_catalogue, table_of_text
 from kglink.prediction.pretrained import Pretrained
-from kglink.prediction.requests.reading import (
-    choose_pair,
-    choose_relation,
-    choose_side,
-    every_query,
-    one_query,
-    read_requests,
-)
-from kglink.prediction.scoring import score
+from kglink.prediction.requests import reading
+from kglink.prediction.requests.candidates import allowed_by_type
+from kglink.ranking.catalogue import Catalogue
 from kglink.schema import Side, Split
 
 Row = dict[str, Any]
@@ -77,7 +70,7 @@ class LinkPredictor(Pretrained):
         """
         wanted = Wanted(top_k, include_known, candidates, min_probability)
         with self.catalogue() as catalogue:
-            query = one_query(self.graph, pair=pair, head=head, relation=relation, tail=tail)
+            query = reading.one_query(self.graph, pair=pair, head=head, relation=relation, tail=tail)
             return list(_rows(answer(catalogue, Calibration.of(self.records), [query], wanted)))
 
     def predict_many(
@@ -88,7 +81,7 @@ class LinkPredictor(Pretrained):
         A query is `head`, `relation` and `tail`, with the side to predict blank.
         """
         with self.catalogue() as catalogue:
-            requests = read_requests(self.graph, queries, whole=False, pair=pair, relation=relation)
+            requests = reading.read_requests(self.graph, queries, whole=False, pair=pair, relation=relation)
             yield from _rows(answer(catalogue, Calibration.of(self.records), requests, Wanted(**options)))
 
     def predict_text(
@@ -102,14 +95,14 @@ class LinkPredictor(Pretrained):
     ) -> list[Row]:
         """The answers on `side` for a new entity with this text, which is then forgotten."""
         with self.catalogue() as catalogue:
-            chosen = choose_pair(self.schema, pair, relation)
-            side = choose_side(chosen, side)
+            chosen = reading.choose_pair(self.schema, pair, relation)
+            side = reading.choose_side(chosen, side)
             type, end = chosen.given_type(side), "head" if side == "tail" else "tail"
             table, wanted = table_of_text(self, type, text), Wanted(**options)
             id = table[self.graph.entities[type].id_column][0].as_py()
             try:
                 grown = grown_catalogue(catalogue, type, table)
-                query = one_query(self.graph, pair=chosen.name, relation=relation, **{end: id})
+                query = reading.one_query(self.graph, pair=chosen.name, relation=relation, **{end: id})
                 tables = answer(grown, Calibration.of(self.records), [query], wanted, loops=False)
                 ends = [name for name in ("head", "tail") if getattr(chosen, name) == type]
                 return [row | {name: text for name in ends if row[name] == id} for row in _rows(tables)]
@@ -121,27 +114,27 @@ class LinkPredictor(Pretrained):
     ) -> list[Row]:
         """The `top_k` best-scored links of a whole relation, with the options of `predict`."""
         with self.catalogue() as catalogue:
-            chosen = choose_pair(self.schema, pair, relation)
-            number, side = choose_relation(chosen, relation), choose_side(chosen, None)
+            chosen = reading.choose_pair(self.schema, pair, relation)
+            number, side = reading.choose_relation(chosen, relation), reading.choose_side(chosen, None)
             answerer = Answerer(catalogue, Calibration.of(self.records), chosen, side, Wanted(**options))
-            return missing_links(answerer, number).to_pylist()
+            return answerer.missing_links(number).to_pylist()
 
     def score(self, triples: Any, relation: str | None = None, *, pair: str | None = None) -> list[Row]:
         """The `score` and `probability` of each triple in a table, or in a list of tuples or dicts."""
         with self.catalogue() as catalogue:
-            requests = read_requests(self.graph, triples, whole=True, pair=pair, relation=relation)
+            requests = reading.read_requests(self.graph, triples, whole=True, pair=pair, relation=relation)
             return list(_rows(score(catalogue, Calibration.of(self.records), requests)))
 
     def outputs(self, triples: Any, relation: str | None = None, *, pair: str | None = None) -> Tensor:
         """What the decoder's `outputs` says of m triples of one pair, in one batch: [m, ...]."""
         with self.catalogue() as catalogue:
-            batches = list(read_requests(self.graph, triples, whole=True, pair=pair, relation=relation))
+            read = reading.read_requests(self.graph, triples, whole=True, pair=pair, relation=relation)
+            batches = list(read)
             pairs = {found.name for batch in batches for found, *_ in batch.groups(self.schema)}
             if len(pairs) != 1:
                 raise InputError(f"outputs: needs triples of one pair (got {sorted(pairs) or 'none'})")
-            outputs = triple_outputs(
-                catalogue, pairs.pop(), np.concatenate([batch.triples for batch in batches])
-            )
+            numbers = np.concatenate([batch.triples for batch in batches])
+            outputs = triple_outputs(catalogue, pairs.pop(), numbers)
             assert outputs is not None
             return outputs
 
@@ -162,12 +155,11 @@ class LinkPredictor(Pretrained):
     ) -> SearchVectors:
         """Vectors with which an index such as FAISS gives the answers of `predict`, known links included."""
         with self.catalogue() as catalogue:
-            chosen = choose_pair(self.schema, pair, relation)
-            search = Search(catalogue, chosen, choose_side(chosen, side))
-            queries = every_query(self.schema, chosen, choose_relation(chosen, relation), search.side)
-            return SearchVectors(
-                _vectors(search.queries(queries)), _vectors(search.candidates()), search.metric
-            )
+            chosen = reading.choose_pair(self.schema, pair, relation)
+            search = Search(catalogue, chosen, reading.choose_side(chosen, side))
+            number = reading.choose_relation(chosen, relation)
+            queries = _vectors(search.queries(reading.every_query(self.schema, chosen, number, search.side)))
+            return SearchVectors(queries, _vectors(search.candidates()), search.metric)
 
     def evaluate(
         self,
@@ -179,10 +171,21 @@ class LinkPredictor(Pretrained):
     ) -> dict[str, Any]:
         """The filtered ranking metrics of a split, and those of the probabilities where there are some."""
         with self.catalogue() as catalogue:
-            calibration = Calibration.of(self.records)
-            return assess(
-                catalogue, calibration, split, sample=sample, candidates=candidates, metrics=metrics
-            ).metrics
+            options = {"sample": sample, "candidates": candidates, "metrics": metrics}
+            return assess(catalogue, Calibration.of(self.records), split, **options).metrics
+
+
+def assess(
+    catalogue: Catalogue, calibration: Calibration, split: Split, candidates: Any, **options: Any
+) -> Evaluation:
+    """`evaluate`, with `candidates` as a user gives them. Probabilities are measured only without them."""
+    graph = catalogue.graph
+    pairs = [pair for name, pair in graph.schema.pairs.items() if len(graph.triples(name, split))]
+    allowed = allowed_by_type(graph, candidates, (p.answer_type(side) for p in pairs for side in p.sides))
+    evaluation = evaluate(catalogue, split, candidates=allowed, **options)
+    if candidates is None:
+        evaluation.metrics.update(calibration.metrics(catalogue, split))
+    return evaluation
 
 
 def _rows(tables: Iterable[pa.Table]) -> Iterator[Row]:

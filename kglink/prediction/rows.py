@@ -1,11 +1,17 @@
 """Results as tables of ids and names. All results of one model have the same columns."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import pyarrow as pa
 
 from kglink.data.graph import Graph
+from kglink.evaluation.evaluator import Evaluation
 from kglink.prediction.requests.lookup import ids_of, names_of
+from kglink.ranking.exact_scores import chunks
 from kglink.schema import Pair
+
+CHUNK_ROWS = 1 << 16
 
 
 def triple_columns(graph: Graph, pair: Pair, triples: np.ndarray) -> dict[str, pa.Array]:
@@ -26,20 +32,13 @@ def triple_columns(graph: Graph, pair: Pair, triples: np.ndarray) -> dict[str, p
 
 
 def link_rows(
-    graph: Graph,
-    pair: Pair,
-    queries: np.ndarray,
-    triples: np.ndarray,
-    scores: np.ndarray,
-    probabilities: np.ndarray,
+    graph: Graph, pair: Pair, queries: np.ndarray, triples: np.ndarray, *numbers: np.ndarray
 ) -> pa.Table:
-    """A row for each of m links. NaN becomes null."""
-    numbers = {"score": scores, "probability": probabilities}
-    return pa.table(
-        {"query": pa.array(queries, pa.int64())}
-        | triple_columns(graph, pair, triples)
-        | {name: pa.array(values.astype(np.float64), from_pandas=True) for name, values in numbers.items()}
-    )
+    """A row for each of m links. `numbers` are their scores and their probabilities. NaN becomes null."""
+    columns = {"query": pa.array(queries, pa.int64())} | triple_columns(graph, pair, triples)
+    for name, values in zip(("score", "probability"), numbers, strict=True):
+        columns[name] = pa.array(values.astype(np.float64), from_pandas=True)
+    return pa.table(columns)
 
 
 def no_rows(graph: Graph) -> pa.Table:
@@ -47,6 +46,11 @@ def no_rows(graph: Graph) -> pa.Table:
     return link_rows(graph, pair, nothing, nothing.reshape(0, 3), nothing, nothing)
 
 
-def in_order(parts: list[pa.Table]) -> pa.Table:
-    """The rows by query. Those of one query keep their order."""
-    return parts[0] if len(parts) == 1 else pa.concat_tables(parts).sort_by("query")
+def rank_rows(graph: Graph, evaluation: Evaluation) -> Iterator[pa.Table]:
+    """A row for each query: its triple, the side that it asks for, and its rank."""
+    for result in evaluation.results:
+        for rows in chunks(len(result.ranks), CHUNK_ROWS):
+            ranks = result.ranks[rows]
+            measured = {"rank": ranks, "popularity_rank": result.popularity[rows], "seen": result.seen[rows]}
+            side = {"side": pa.repeat(result.side, len(ranks))}
+            yield pa.table(triple_columns(graph, result.pair, result.triples[rows]) | side | measured)

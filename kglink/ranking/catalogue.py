@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Container, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
@@ -23,7 +24,7 @@ from kglink.model.encoders.running import fetch_rows, run_encoder
 from kglink.model.link_model import LinkModel
 from kglink.model.precision import Precision, autocast
 from kglink.model.scorer import Scorer, View
-from kglink.ranking.function_scorer import FunctionScorer, TripleFunction
+from kglink.ranking.function_decoder import FunctionDecoder, TripleFunction
 from kglink.ranking.score_weights import RECORD, ScoreWeights
 from kglink.schema import Pair, Side
 
@@ -48,12 +49,9 @@ class Catalogue:
                 raise InputError(f"there are {rows.total} vectors for the {count} entities of {type!r}")
         scorers = {}
         for name, pair in graph.schema.pairs.items():
-            if not (
-                isinstance(decoders, Container) and name in decoders and {pair.head, pair.tail} <= {*vectors}
-            ):
-                raise InputError(
-                    f"the pair {name!r} needs a decoder by its name, and the vectors of both types"
-                )
+            is_named = isinstance(decoders, Container) and name in decoders
+            if not is_named or pair.head not in vectors or pair.tail not in vectors:
+                raise InputError(f"the pair {name!r} needs a decoder by its name, and its types' vectors")
             scorers[name] = [_own_scorer(decoders[name], pair, vectors)]
         self._start(graph, next(iter(vectors.values())).world, scorers)
         self._vectors |= {(type, ()): rows for type, rows in vectors.items()}
@@ -87,7 +85,7 @@ class Catalogue:
         """Whether each entity [n] has a training triple."""
         return self.graph.entities[type].degree[ids] > 0
 
-    def is_unseen_loop(
+    def is_new_loop(
         self, pair: Pair, given: np.ndarray, relations: np.ndarray, ids: np.ndarray
     ) -> np.ndarray:
         """Where `ids [m, k]` is the query's own entity, under a relation with no self-loop in training."""
@@ -124,12 +122,18 @@ def _own_scorer(decoder: Decoder | TripleFunction, pair: Pair, vectors: Mapping[
     try:
         if isinstance(decoder, nn.Module):  # The caller's may be in training mode, and may go on training.
             decoder = copy.deepcopy(decoder).eval().to(device)
-        scorer = Scorer(decoder, normalize=False) if isinstance(decoder, Decoder) else FunctionScorer(decoder)
+        if not isinstance(decoder, Decoder):
+            # It may score the two directions of a symmetric relation apart, so those need inverses too.
+            decoder, pair = FunctionDecoder(decoder, count), replace(pair, symmetric=())
+        scorer = Scorer(decoder, normalize=False).eval()
         scorer.bind(pair)
         scorer.to(device).views = {type: (type, ()) for type in (pair.head, pair.tail)}
         for side in pair.sides:
             queries = scorer.queries(rows[pair.given_type(side)], torch.arange(count, device=device), side)
-            scorer.score_each(queries, scorer.candidates(rows[pair.answer_type(side)]))
+            candidates = scorer.candidates(rows[pair.answer_type(side)])
+            first, second = (scorer.score_each(queries, candidates) for _ in range(2))
+            if not first.allclose(second, 1e-3, 1e-4, equal_nan=True):
+                raise InputError("its scores vary from call to call, so put its modules in eval mode")
     except Exception as error:  # It is the caller's code, which may raise anything.
         raise InputError(
             f"the pair {pair.name!r} needs a kglink.Decoder after its build({2 * count}, dim), or a function "
@@ -208,9 +212,8 @@ class ModelCatalogue(Catalogue):
 
     def load(self, folder: Path) -> None:
         for number, type, name in self._stored():
-            self.encoded[type, name] = Sharded.zeros(
-                len(self.graph.entities[type]), (self.model.dim,), self.world
-            )
+            count = len(self.graph.entities[type])
+            self.encoded[type, name] = Sharded.zeros(count, (self.model.dim,), self.world)
             self.encoded[type, name].load(folder, number)
 
     def _stored(self) -> list[tuple[str, str, str]]:

@@ -19,7 +19,7 @@ from kglink.data.store import Which
 from kglink.errors import KglinkError
 from kglink.ranking.catalogue import Catalogue
 from kglink.ranking.evidence.base import Evidence, Queries
-from kglink.ranking.function_scorer import FunctionScorer
+from kglink.ranking.function_decoder import FunctionDecoder
 from kglink.schema import ANSWER, GIVEN, Pair, Side
 from kglink.support.cpu import dot_products
 
@@ -28,6 +28,7 @@ BLOCK_SCORES = {"cpu": 1 << 20, "cuda": 1 << 26}
 LONGEST_BLOCK = 1 << 24  # So many can be counted in fp32.
 EXACT_CHUNK = 4096
 DOT_TOLERANCE = 4e-6  # Of the product of the two lengths. fp32 sums err by some 1e-7 of that.
+Allowed = np.ndarray | None  # The sorted numbers of the only candidates, or None for all.
 
 
 @dataclass(frozen=True)
@@ -55,23 +56,18 @@ class QueryVectors:
 class ExactScores:
     """For queries that ask for one `side` of a pair. Their known answers in `hide` are no candidates.
 
-    `allowed` restricts the candidates to these sorted entity numbers. Use it under `exact_arithmetic`.
+    Methods that take or give tensors must run under `exact_arithmetic`.
     """
 
     def __init__(
-        self,
-        catalogue: Catalogue,
-        pair: Pair,
-        side: Side,
-        hide: Which | None,
-        allowed: np.ndarray | None = None,
+        self, catalogue: Catalogue, pair: Pair, side: Side, hide: Which | None, allowed: Allowed = None
     ) -> None:
         self.catalogue, self.world, self.pair, self.side = catalogue, catalogue.world, pair, side
         self.known = catalogue.graph.known(pair.name, side, hide) if hide else None
         self.weights, self.evidence = catalogue.weights_of(pair)
         self.asked = partial(Queries, catalogue.graph, pair, side)
         self.scorers, answer = catalogue.scorers[pair.name], pair.answer_type(side)
-        self.has_float64 = not isinstance(self.scorers[0], FunctionScorer)
+        self.has_float64 = not isinstance(self.scorers[0].decoder, FunctionDecoder)
         self.precise = [catalogue.in_float64(scorer) for scorer in self.scorers]
         with exact_arithmetic(self.world.device):
             self.answers = [catalogue.vectors(scorer.views[answer]) for scorer in self.scorers]
@@ -84,16 +80,14 @@ class ExactScores:
 
     def encode(self, given: np.ndarray, relations: np.ndarray) -> QueryVectors:
         """All processes name the same m queries. Each works on a part, and gets all of them. Collective."""
-        part, vectors = self.world.part(len(given)), []
-        gather = partial(self.world.gather_rows, counts=self.world.split(len(given)))
+        world, part, counts = self.world, self.world.part(len(given)), self.world.split(len(given))
         own, numbers = self.asked(given[part], relations[part]), self._moved(relations[part].astype(np.int64))
+        vectors, proposals = [], {}
         for scorer, precise in zip(self.scorers, self.precise, strict=True):
             rows = self.catalogue.given(scorer, self.pair, self.side, own.given, own.relations)
-            vectors.append(gather(precise.queries(rows.double(), numbers, self.side)))
-        sources = [source for source in self.evidence if not source.is_prior]
-        proposals = {
-            source: [gather(self._moved(rows)) for rows in source.propose(own)] for source in sources
-        }
+            vectors.append(world.gather_rows(precise.queries(rows.double(), numbers, self.side), counts))
+        for source in (source for source in self.evidence if not source.is_prior):
+            proposals[source] = [world.gather_rows(self._moved(rows), counts) for rows in source.propose(own)]
         weights = self._moved(self.weights[self.pair.directed(relations, self.side)])
         return QueryVectors(given, relations, weights, vectors, proposals)
 
@@ -166,11 +160,9 @@ class ExactScores:
         _, *parts = queries.weights[..., None].split([len(self.scorers), *widths], 1)
         for source, weights in zip(self.evidence, parts, strict=True):
             if source.is_prior:  # One row serves all queries of a relation.
-                relations, firsts, copies = np.unique(
-                    queries.relations, return_index=True, return_inverse=True
-                )
-                priors = source.features(self.asked(queries.given[firsts], relations), self.ids[None, block])
-                gains = (self._moved(priors) @ weights[firsts])[..., 0].to(scores)
+                _, firsts, copies = np.unique(queries.relations, return_index=True, return_inverse=True)
+                priors = self._priors(source, queries, firsts, self.ids[None, block])
+                gains = (priors @ weights[firsts])[..., 0].to(scores)
                 scores += gains[copies]
                 bound += gains.abs().amax(1)[copies]
             else:
@@ -191,16 +183,16 @@ class ExactScores:
                 terms.append(precise.score_each(vectors[rows], candidates)[:, None])
             for source in self.evidence:
                 if source.is_prior:
-                    asked = self.asked(
-                        queries.given[rows.cpu().numpy()], queries.relations[rows.cpu().numpy()]
-                    )
-                    terms.append(self._moved(source.features(asked, ids.cpu().numpy())[:, 0]))
+                    terms.append(self._priors(source, queries, rows.cpu().numpy(), ids.cpu().numpy())[:, 0])
                 else:
                     proposed, features = queries.proposals[source]
                     found, places = (proposed[rows] == ids).max(1)
                     terms.append(features[rows, places] * found[:, None])
             parts.append(torch.cat(terms, 1))
         return torch.cat(parts)
+
+    def _priors(self, source: Evidence, queries: QueryVectors, rows: np.ndarray, ids: np.ndarray) -> Tensor:
+        return self._moved(source.features(self.asked(queries.given[rows], queries.relations[rows]), ids))
 
     def _mask(self, scores: Tensor, queries: QueryVectors, block: slice) -> Tensor:
         if self.known is not None:

@@ -169,7 +169,7 @@ def test_link_counts_describe_propose_and_explain_by_training_links(toy_graph, n
             Queries(toy_graph, pair, side, np.array([0]), np.array([relation])), proposed[0]
         )
         most = counts[relation].max()
-        assert reason.text == f"training links of {pair.relations[relation]} with this {side}: {most}"
+        assert reason.text == f"{pair.relations[relation]} links with this {side}: {most}"
         assert len(reason.links) == min(most, 5) and set(reason.links) <= own[relation][proposed[0]]
 
 

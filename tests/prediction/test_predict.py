@@ -4,7 +4,7 @@ import pyarrow as pa
 import pytest
 
 from kglink import Entities, InputError, LinkPredictor
-from kglink.prediction import answers, missing
+from kglink.prediction import answers
 from kglink.prediction.requests.lookup import why_not_found
 from tests.answering import AUTHOR_IDS, ODD_IDS, all_scores, links_of
 
@@ -115,7 +115,7 @@ def test_missing_links_are_the_best_of_all(model, monkeypatch, pair, relation, i
         links = [link for link in links if firsts.setdefault(frozenset(link[1:]), link) is link]
         links = [link for link in links if link[1] != link[2]]
 
-    monkeypatch.setattr(missing, "QUERY_CHUNK", 7)
+    monkeypatch.setattr(answers, "QUERY_CHUNK", 7)
     rows = model.missing_links(relation, top_k=40, include_known=include_known)
     assert column(rows, "score") == pytest.approx([score for score, *_ in links[:40]], abs=1e-4)
     found = {frozenset((row["head"], row["tail"])) for row in rows}

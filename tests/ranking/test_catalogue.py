@@ -9,7 +9,7 @@ import pytest
 import torch
 
 import kglink
-from kglink.ranking import exact_scores, function_scorer
+from kglink.ranking import exact_scores, function_decoder
 from tests.launch import launch
 
 ENTITIES, DIM = 200, 8
@@ -117,8 +117,8 @@ def test_a_function_gets_bounded_fp32_batches_and_a_module_is_left_alone():
     network, calls = Network(), set()
     network.register_forward_pre_hook(lambda _, inputs: calls.add(tuple((x.shape, x.dtype) for x in inputs)))
     ranks_by(network, kglink.World())
-    vectors = ((function_scorer.ROWS, DIM), torch.float32)
-    assert calls == {(vectors, ((function_scorer.ROWS,), torch.int64), vectors)}
+    vectors = ((function_decoder.ROWS, DIM), torch.float32)
+    assert calls == {(vectors, ((function_decoder.ROWS,), torch.int64), vectors)}
     assert network.training and network.inner.weight.dtype == torch.float32
 
 
@@ -136,8 +136,8 @@ def without_inverses():
 @pytest.mark.parametrize(
     ("decoder", "cause"),
     [
-        ("complex", "not callable"),
-        (None, "not callable"),
+        ("complex", "must be callable"),
+        (None, "must be callable"),
         (kglink.ComplEx(), "relations"),
         (kglink.ComplEx, "arguments"),
         (without_inverses(), "out of range"),
@@ -145,6 +145,7 @@ def without_inverses():
         (lambda heads, relations, tails: heads @ tails.T, r"got \[1024, 1024\]"),
         (lambda heads, relations, tails: heads[:, :1], r"got \[1024, 1\]"),
         (lambda heads, relations, tails: None, "got NoneType"),
+        (Network().forward, "eval mode"),
     ],
 )
 def test_anything_else_is_told_what_is_needed(graph, decoder, cause):

@@ -1,12 +1,11 @@
 """The probability that a given triple is true, and triple classification by it."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from kglink.data.graph import Graph
-from kglink.evaluation.calibration.logistic import Logistic, calibration_error
+from kglink.evaluation.calibration.logistic import Fitted, Logistic, calibration_error
 from kglink.ranking.catalogue import Catalogue
 from kglink.ranking.exact_scores import ExactScores
 from kglink.ranking.retriever import retriever_for
@@ -17,11 +16,10 @@ MOST_TRIPLES = 50_000
 BEST, MOST_CANDIDATES = 5, 20_000  # The best scores of a query take a pass over all candidates.
 
 
-def fit_classifier(catalogue: Catalogue, pair: Pair) -> dict[str, Any] | None:
+def fit_classifier(catalogue: Catalogue, pair: Pair) -> Fitted | None:
     """Fit to the validation triples, and its false triples or else as many sampled ones. Collective."""
     true, false = _labelled(catalogue.graph, pair, "valid")
-    is_given = len(false) > 0
-    if not is_given:
+    if not (is_given := len(false) > 0):
         false = _corrupted(catalogue.graph, pair, true)
     if not (len(true) and len(false)):
         return None
@@ -39,17 +37,13 @@ def fit_classifier(catalogue: Catalogue, pair: Pair) -> dict[str, Any] | None:
     return described | logistic.to_dict()
 
 
-def triple_probabilities(
-    catalogue: Catalogue, pair: Pair, classifier: dict[str, Any], triples: np.ndarray
-) -> np.ndarray:
+def triple_probabilities(catalogue: Catalogue, pair: Pair, fitted: Fitted, triples: np.ndarray) -> np.ndarray:
     """triples [m, 3] -> [m]. Collective."""
-    features = _features(catalogue, pair, triples, classifier["features"])
-    return Logistic.from_dict(classifier)(features, triples[:, 1])
+    features = _features(catalogue, pair, triples, fitted["features"])
+    return Logistic.from_dict(fitted)(features, triples[:, 1])
 
 
-def classification_metrics(
-    catalogue: Catalogue, classifiers: dict[str, dict[str, Any]], split: Split
-) -> dict[str, Any] | None:
+def classification_metrics(catalogue: Catalogue, classifiers: dict[str, Fitted], split: Split) -> dict | None:
     """Over the pairs that have false triples in the split. A triple is called true from 0.5 up."""
     probabilities, labels = [], []
     for name, classifier in classifiers.items():

@@ -8,9 +8,11 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from torch.optim import LBFGS
 
 SHARED_PENALTY, RELATION_PENALTY = 0.01, 1.0
 ITERATIONS, BINS = 200, 10
+Fitted = dict[str, Any]  # As a saved model holds it: a regression, and what else was noted of it.
 
 
 @dataclass(frozen=True)
@@ -56,18 +58,16 @@ class Logistic:
         logits = (self.weights[relations] * _inputs(features, self.mean, self.scale)).sum(-1)
         return np.exp(-np.logaddexp(0, -logits))
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> Fitted:
         return {name: values.tolist() for name, values in asdict(self).items()}
 
     @classmethod
-    def from_dict(cls, values: dict[str, Any]) -> "Logistic":
+    def from_dict(cls, values: Fitted) -> "Logistic":
         return cls(*(np.array(values[name]) for name in ("mean", "scale", "weights")))
 
 
 def minimise(loss: Callable[[], Tensor], weights: list[Tensor]) -> None:
-    optimizer = torch.optim.LBFGS(
-        weights, max_iter=ITERATIONS, history_size=20, line_search_fn="strong_wolfe"
-    )
+    optimizer = LBFGS(weights, max_iter=ITERATIONS, history_size=20, line_search_fn="strong_wolfe")
 
     def with_gradients() -> Tensor:
         optimizer.zero_grad()

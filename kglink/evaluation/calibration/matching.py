@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kglink.evaluation.calibration.logistic import Logistic, calibration_error
+from kglink.evaluation.calibration.logistic import Fitted, Logistic, calibration_error
 from kglink.ranking.catalogue import Catalogue
 from kglink.ranking.retriever import Retriever, TopK, retriever_for
 from kglink.schema import ANSWER, GIVEN, Pair, Side, Split
@@ -34,17 +34,15 @@ def pool_of(retriever: Retriever, given: np.ndarray, relations: np.ndarray, top:
     `top` saves the search, if it is the retriever's answer for a k above POOL.
     """
     top, exact = top or retriever.top(given, relations, POOL + 1), retriever.exact
-    return top.without(exact.catalogue.is_unseen_loop(exact.pair, given, relations, top.ids)).first(POOL)
+    return top.without(exact.catalogue.is_new_loop(exact.pair, given, relations, top.ids)).first(POOL)
 
 
-def candidate_probabilities(
-    matcher: dict[str, Any], relations: np.ndarray, top: TopK, pool: TopK
-) -> np.ndarray:
+def candidate_probabilities(matcher: Fitted, relations: np.ndarray, top: TopK, pool: TopK) -> np.ndarray:
     """[m, k] for the candidates in `top`, which need not be in the pool."""
     return Logistic.from_dict(matcher)(_features(top, pool), relations[:, None])
 
 
-def fit_matcher(catalogue: Catalogue, pair: Pair, side: Side) -> dict[str, Any]:
+def fit_matcher(catalogue: Catalogue, pair: Pair, side: Side) -> Fitted:
     """Fit to the top candidates of validation queries. Collective."""
     relations, pool, labels = examples = _examples(catalogue, pair, side, "valid")
     real = pool.ids >= 0
@@ -57,14 +55,14 @@ def fit_matcher(catalogue: Catalogue, pair: Pair, side: Side) -> dict[str, Any]:
     return matcher | {name: [point.get(name) for point in curve] for name in ("precision", "recall")}
 
 
-def on_validation(matcher: dict[str, Any], threshold: float) -> tuple[float | None, float]:
+def on_validation(matcher: Fitted, threshold: float) -> tuple[float | None, float]:
     """The precision, if there were answers, and the recall of the first candidate at about `threshold`."""
     point = round(threshold * CURVE_POINTS)
     return matcher["precision"][point], matcher["recall"][point]
 
 
 def matching_metrics(
-    catalogue: Catalogue, matchers: dict[tuple[str, Side], dict[str, Any]], split: Split
+    catalogue: Catalogue, matchers: dict[tuple[str, Side], Fitted], split: Split
 ) -> dict[str, Any] | None:
     """How good each query's first candidate is as its answer, where its probability reaches a threshold."""
     graph = catalogue.graph
@@ -118,7 +116,7 @@ def _examples(catalogue: Catalogue, pair: Pair, side: Side, split: Split) -> Exa
     return Examples(np.tile(relations, 2), pool, labels)
 
 
-def _firsts(matcher: dict[str, Any], examples: Examples) -> tuple[np.ndarray, np.ndarray]:
+def _firsts(matcher: Fitted, examples: Examples) -> tuple[np.ndarray, np.ndarray]:
     """The probability [2m] of each list's first candidate, and whether it is right [2m]."""
     first = examples.pool.first(1)
     found = candidate_probabilities(matcher, examples.relations, first, examples.pool)

@@ -44,9 +44,7 @@ class Calibration:
         if split == "train":
             return {}
         classifiers = {pair: found for pair in self.fitted if (found := self.classifier(pair))}
-        matchers = {
-            (p, side): found for p in self.fitted for side in GIVEN if (found := self.matcher(p, side))
-        }
+        matchers = {(p, side): own[side] for p, own in self.fitted.items() for side in GIVEN if side in own}
         metrics = {
             "classification": classification_metrics(catalogue, classifiers, split),
             "matching": matching_metrics(catalogue, matchers, split),

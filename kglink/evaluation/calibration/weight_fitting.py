@@ -6,6 +6,7 @@ A query whose answer is not listed is left out: it can gain little in rank, yet 
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import torch
@@ -44,13 +45,11 @@ def fit_score_weights(
     for name, pair in graph.schema.pairs.items():
         scorers, count = catalogue.scorers[name], len(graph.triples(name, "valid"))
         free = [scorer.weight is None for scorer in scorers]
-        free += [
-            link_counts or not isinstance(source, LinkCounts) for source in sources for _ in source.names
-        ]
+        for source in sources:
+            free += [link_counts or not isinstance(source, LinkCounts)] * len(source.names)
         if count >= FEWEST_TRIPLES and len(free) > 1 and any(free):
-            start = ScoreWeights.unfitted(
-                pair, scorers, [source.fit(graph, world, pair) for source in sources]
-            )
+            evidence = [source.fit(graph, world, pair) for source in sources]
+            start = ScoreWeights.unfitted(pair, scorers, evidence)
             order = np.random.default_rng(seed_of("mix")).permutation(count)
             rows, weights = np.sort(order[: min(sample or count, MOST_TRIPLES)]), start.weights
             unfitted = catalogue.with_weights({name: start})
@@ -59,7 +58,7 @@ def fit_score_weights(
                 found = zip(*(own.extend(weights) for own in shortlists), strict=True)
                 weights = _fit(start.weights, free, by_relation, [np.concatenate(parts) for parts in found])
                 weights = world.gather_objects(weights)[0]  # Machines may round differently.
-            fitted[name] = ScoreWeights(weights, start.evidence)
+            fitted[name] = ScoreWeights(weights, evidence)
     return fitted
 
 
@@ -68,20 +67,14 @@ class Shortlists:
 
     def __init__(self, catalogue: Catalogue, pair: Pair, side: Side, rows: np.ndarray) -> None:
         valid = catalogue.graph.triples(pair.name, "valid")
-        self.given, self.relations, self.answers = (
-            valid[rows].T[[GIVEN[side], 1, ANSWER[side]]].astype(np.int64)
-        )
-        self.directed = pair.directed(self.relations, side)
-        self.valid = KnownAnswers.in_triples(catalogue.graph.schema, pair, side, valid)
-        self.retriever, self.chunks = (
-            retriever_for(catalogue, pair, side, "train"),
-            chunks(len(rows), QUERY_CHUNK),
-        )
+        given, relations, self.answers = valid[rows][:, [GIVEN[side], 1, ANSWER[side]]].astype(np.int64).T
+        known = KnownAnswers.in_triples(catalogue.graph.schema, pair, side, valid)
+        self.is_valid = partial(known.contains, given[:, None], relations[:, None])
+        self.directed, self.chunks = pair.directed(relations, side), chunks(len(rows), QUERY_CHUNK)
+        self.retriever = retriever_for(catalogue, pair, side, "train")
         self.ids, self.terms = np.empty((len(rows), 0), np.int64), list[np.ndarray]()
         with exact_arithmetic(catalogue.world.device):
-            self.queries = [
-                self.retriever.exact.encode(self.given[c], self.relations[c]) for c in self.chunks
-            ]
+            self.queries = [self.retriever.exact.encode(given[c], relations[c]) for c in self.chunks]
 
     def extend(self, weights: np.ndarray) -> tuple[np.ndarray, ...]:
         """Returns terms [m, c, terms], which are rivals [m, c] and the answer [m, c], and relations [m]."""
@@ -94,9 +87,7 @@ class Shortlists:
         new = np.concatenate(ids)
         self.ids = np.hstack([self.ids, np.where((new[:, :, None] == self.ids[:, None]).any(2), -1, new)])
         self.terms.append(np.concatenate(terms))
-        rivals = (self.ids >= 0) & ~self.valid.contains(
-            self.given[:, None], self.relations[:, None], self.ids
-        )
+        rivals = (self.ids >= 0) & ~self.is_valid(self.ids)
         return np.hstack(self.terms), rivals, self.ids == self.answers[:, None], self.directed
 
 

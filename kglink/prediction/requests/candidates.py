@@ -75,13 +75,10 @@ def _batches(entities: Entities, table: Table) -> Iterator[tuple[Rows, pa.Array,
         yield rows, words, find(entities, words)
 
 
-def _is_table(source: Any) -> bool:
-    return hasattr(source, "columns") or hasattr(source, "column_names")
-
-
 def _open(entities: Entities, source: Any) -> Table:
     """A bare list has nothing to tell a header by, except that its first cell is no entity."""
-    if isinstance(source, Iterable) and not isinstance(source, str) and not _is_table(source):
+    is_table = hasattr(source, "columns") or hasattr(source, "column_names")
+    if isinstance(source, Iterable) and not isinstance(source, str) and not is_table:
         source = pa.table({entities.id_column: pa.array([str(word) for word in source], pa.string())})
     # Spaces and commas in a plain list belong to the names.
     is_plain = isinstance(source, str | os.PathLike) and Path(source).suffix.lower() in ("", ".txt")

@@ -16,6 +16,7 @@ from kglink.data.tables import Table, TableFormat, as_ids, open_table, triple_co
 from kglink.data.tables.column_names import find_triple
 from kglink.errors import InputError, suggest
 from kglink.prediction.requests.lookup import AMBIGUOUS, UNKNOWN, find, is_given, why_not_found
+from kglink.ranking.exact_scores import chunks
 from kglink.schema import GIVEN, Pair, Schema, Side
 from kglink.support.console import warn
 
@@ -35,13 +36,9 @@ class Requests:
     triples: np.ndarray
     start: int = 0
 
-    def __len__(self) -> int:
-        return len(self.pairs)
-
     def chunks(self, length: int) -> Iterator["Requests"]:
-        for first in range(0, len(self), length):
-            rows = slice(first, first + length)
-            yield Requests(self.pairs[rows], self.triples[rows], self.start + first)
+        for rows in chunks(len(self.pairs), length):
+            yield Requests(self.pairs[rows], self.triples[rows], self.start + rows.start)
 
     def groups(self, schema: Schema) -> Iterator[tuple[Pair, Side, np.ndarray]]:
         """The rows of each pair and side, in an order that is the same on every process."""

@@ -10,6 +10,8 @@ from kglink.data.graph import Graph
 from kglink.distributed.world import World
 from kglink.schema import Pair, Side
 
+Link = tuple[str, str, str]  # A head's id, a relation, and a tail's id.
+
 
 class Queries(NamedTuple):
     """m queries for one side of a pair. They bring their graph, so a source reads it as it is when asked."""
@@ -22,10 +24,10 @@ class Queries(NamedTuple):
 
 
 class Reason(NamedTuple):
-    """A sentence, and the training links that bear it out, each as (head id, relation, tail id)."""
+    """A sentence, and the training links that bear it out."""
 
     text: str
-    links: list[tuple[str, str, str]]
+    links: list[Link]
 
 
 class Evidence(ABC):
@@ -64,9 +66,7 @@ class Evidence(ABC):
         return cls()
 
 
-def link_of(
-    graph: Graph, pair: Pair, side: Side, given: int, relation: int, answer: int
-) -> tuple[str, str, str]:
+def link_of(graph: Graph, pair: Pair, side: Side, given: int, relation: int, answer: int) -> Link:
     """The link that answers a query for `side`, by its ids."""
     head, tail = (given, answer) if side == "tail" else (answer, given)
     heads, tails = graph.entities[pair.head].ids, graph.entities[pair.tail].ids

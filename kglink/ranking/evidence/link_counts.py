@@ -29,9 +29,7 @@ class LinkCounts(Evidence):
         graph, pair, side, _, (relation,) = query
         _, others = _reverse(query).of(np.array([candidate]), query.relations)
         links = [link_of(graph, pair, side, other, relation, candidate) for other in others[:SHOWN]]
-        return [
-            Reason(f"training links of {pair.relations[relation]} with this {side}: {len(others)}", links)
-        ]
+        return [Reason(f"{pair.relations[relation]} links with this {side}: {len(others)}", links)]
 
 
 def _reverse(queries: Queries) -> KnownAnswers:

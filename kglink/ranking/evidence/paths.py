@@ -44,11 +44,8 @@ class Paths(Evidence):
     names = dict.fromkeys(FEATURES, 0.0) | {"all_rules": 0.5}
 
     def __init__(self, longest: int, paths: Any = (), confidences: Any = ()) -> None:
-        self.longest, self.paths, self.confidences = (
-            longest,
-            np.array(paths, np.uint64),
-            np.array(confidences),
-        )
+        self.longest = longest
+        self.paths, self.confidences = np.array(paths, np.uint64), np.array(confidences)
 
     def fit(self, graph: Graph, world: World, pair: Pair) -> Self:
         """Count the rules over the pair's training triples, each held out in turn."""
@@ -57,10 +54,9 @@ class Paths(Evidence):
         rows = np.sort(random.choice(len(triples), min(len(triples), MOST_TRIPLES), replace=False))
         own: list[tuple[np.ndarray, ...]] = [(np.empty(0, np.uint64), np.empty(0), np.empty(0))]
         for start in range(world.rank * CHUNK, len(rows), world.size * CHUNK):
+            some = triples[rows[start : start + CHUNK]]
             for side in pair.trained_sides:
-                given, relations, answers = triples[rows[start : start + CHUNK]].T[
-                    [GIVEN[side], 1, ANSWER[side]]
-                ]
+                given, relations, answers = some[:, [GIVEN[side], 1, ANSWER[side]]].T
                 own.append(self._count(Queries(graph, pair, side, given, relations), answers))
         paths, hits, tries = _merged(world.gather_objects(_merged(own)))
         kept = np.sort(np.argsort(-hits, kind="stable")[: min((hits >= FEWEST_HITS).sum(), MOST_RULES)])
@@ -90,9 +86,8 @@ class Paths(Evidence):
     def why(self, query: Queries, candidate: int) -> list[Reason]:
         """One walk to the candidate for each sequence of relations that leads there."""
         graph, walks, reasons = query.graph, self._walk(query, traced=True), []
-        labels = [
-            (p, s, r) for p in graph.schema.pairs.values() for s in SIDES for r in range(len(p.relations))
-        ]
+        pairs = graph.schema.pairs.values()
+        labels = [(pair, side, r) for pair in pairs for side in SIDES for r in range(len(pair.relations))]
         confidences = self._confidence(walks.paths)
         found = np.flatnonzero((walks.ends == candidate) & (walks.lengths > 0) & _distinct(walks))
         for walk in found[np.argsort(-confidences[found], kind="stable")]:

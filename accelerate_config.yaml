@@ -9,5 +9,5 @@ num_machines: 1
 machine_rank: 0
 main_process_port: 0    # any free port; several machines need a fixed one, and --main_process_ip
 gpu_ids: all
-mixed_precision: "no"   # kglink sets the precision itself, from train.precision
+mixed_precision: "no"   # leaves the choice to train.precision; its `auto` follows bf16 or fp16 here
 use_cpu: false

@@ -49,6 +49,7 @@ __all__ = [  # noqa: F405
     "World",
     "encode_catalogue",
     "evaluate",
+    "share_candidates",
 ]
 
 

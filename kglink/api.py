@@ -2,6 +2,7 @@
 
 from kglink.batching.batch import Batch as Batch
 from kglink.batching.collate import Collate as Collate
+from kglink.batching.exchange import share_candidates as share_candidates
 from kglink.batching.negatives import Negatives as Negatives
 from kglink.batching.sampler import Sampler as Sampler
 from kglink.data.entities import Entities as Entities

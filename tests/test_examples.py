@@ -1,4 +1,4 @@
-"""Each script in scripts/examples, on two processes."""
+"""Each script in scripts/examples, on several processes."""
 
 import json
 import re
@@ -13,12 +13,12 @@ from tests.launch import ROOT, launch
 from tests.toy import WORDS
 
 
-def run(name, folder, *arguments):
+def run(name, folder, *arguments, processes=2):
     """The standard output, and the test MRR in it."""
     output = launch(
-        [ROOT / "scripts" / "examples" / name, *arguments], 2, cwd=folder, HOME=str(folder)
+        [ROOT / "scripts" / "examples" / name, *arguments], processes, cwd=folder, HOME=str(folder)
     ).stdout
-    (mrr,) = re.findall(r"test MRR (\S+) on 2 processes", output)
+    (mrr,) = re.findall(rf"test MRR (\S+) on {processes} processes", output)
     return output, float(mrr)
 
 
@@ -27,9 +27,10 @@ def test_a_custom_schema(tmp_path):
     assert mrr > 0.2 and output.count("'head': '7'") == 3  # Chance is 0.03.
 
 
-def test_a_loop_of_ones_own(tmp_path):
-    _, mrr = run("own_loop.py", tmp_path, write_example(tmp_path / "example").parent)
-    assert mrr > 0.15  # Chance is 0.02.
+def test_a_loop_of_ones_own_gives_one_result_on_any_number_of_processes(tmp_path):
+    data = write_example(tmp_path / "example").parent
+    alone, shared = (run("own_loop.py", tmp_path, data, processes=count)[1] for count in (1, 3))
+    assert alone == shared > 0.15  # Chance is 0.02.
 
 
 def test_answer_positions(tmp_path, transformer_folder):

@@ -17,5 +17,5 @@ main_process_port: 0    # any free port
 rdzv_backend: static
 same_network: true
 gpu_ids: all
-mixed_precision: "no"   # kglink sets the precision itself, from train.precision
+mixed_precision: "no"   # leaves the choice to train.precision; its `auto` follows bf16 or fp16 here
 use_cpu: false

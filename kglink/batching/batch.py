@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, fields, is_dataclass, replace
+from dataclasses import dataclass, field, fields, is_dataclass, replace
 from multiprocessing.reduction import ForkingPickler
 from typing import Any
 
@@ -50,6 +50,8 @@ class Batch:
               is no negative: a training answer, or without `negatives.mask` only the row's own.
     totals:   each pair's number of triples over all processes. Divide summed losses by these.
     next:     where the sampler goes on after this step.
+    per_step: what each of the collate's hooks returned, under its key.
+    seed:     a seed for this step on this process, as for dropout.
     """
 
     entities: dict[str, Attached]
@@ -59,8 +61,11 @@ class Batch:
     known: dict[tuple[str, Side], Tensor]
     totals: dict[str, int]
     next: Cursor
+    per_step: dict[Any, dict[str, Any]] = field(default_factory=dict)
+    seed: int = 0
 
     def to(self, device: torch.device | str) -> "Batch":
+        """The batch with its tensors on `device`."""
         return each_tensor(self, lambda tensor: tensor.to(device, non_blocking=True))
 
     def pin_memory(self) -> "Batch":
@@ -101,7 +106,7 @@ def sent_by_worker(batch: Batch) -> tuple[Any, ...]:
                 return _Copied(tensor.numpy())
         return tensor
 
-    return type(batch), tuple(each_tensor(getattr(batch, field.name), copied) for field in fields(batch))
+    return type(batch), tuple(each_tensor(getattr(batch, f.name), copied) for f in fields(batch))
 
 
 ForkingPickler.register(Batch, sent_by_worker)

@@ -1,6 +1,15 @@
-"""From a share of a step to tensors: attach the entities that it refers to, and index them locally."""
+"""From a share of a step to tensors: attach the entities that it refers to, and index them locally.
 
-from collections.abc import Mapping
+The graph's triples name entities by their global ids. A batch holds only the entities that this process
+needs, each once, so its triples name them by their place in that short list:
+
+    triples (7, r, 40), (7, r, 12)    ─▶    ids [7, 12, 40], triples (0, r, 2), (0, r, 1)
+
+A model then encodes each attached entity once, and `vectors[triples[:, 0]]` are the heads' vectors.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,16 +22,28 @@ from kglink.data.known import KnownAnswers
 from kglink.data.ragged import Ragged, distinct
 from kglink.errors import InputError, suggest
 from kglink.schema import ANSWER, GIVEN, Pair, Side
+from kglink.support.hashing import seed_of
 
-# Named arrays with a row for each entity of a type.
+# Named arrays with a row for each entity of a type, such as its tokens.
 Inputs = Mapping[str, np.ndarray | Ragged]
+# Makes inputs that depend on the step, such as the text of each query.
+Hook = Callable[[Share, Batch], dict[str, Any]]
 
 
 class Collate:
-    """Turns a `Share` into a `Batch`. `inputs` has, for any of the types, what to attach to its entities."""
+    """Turns the sampler's `Share` of a step into a `Batch`. It never talks to another process.
 
-    def __init__(self, graph: Graph, inputs: Mapping[str, Inputs] | None = None) -> None:
-        self.graph, self.schema, self.inputs = graph, graph.schema, inputs or {}
+    `inputs` has, for any of the types, named arrays with a row for each entity; a batch gets the rows of its
+    own entities. `hooks` are called with the share and the batch, and fill `batch.per_step` under their keys.
+    """
+
+    def __init__(
+        self,
+        graph: Graph,
+        inputs: Mapping[str, Inputs] | None = None,
+        hooks: Mapping[Any, Hook] | None = None,
+    ) -> None:
+        self.graph, self.schema, self.inputs, self.hooks = graph, graph.schema, inputs or {}, hooks or {}
         for type, columns in self.inputs.items():
             if type not in self.schema.entities:
                 raise InputError(f"inputs.{type}: no such type. {suggest(type, self.schema.entities)}")
@@ -31,19 +52,28 @@ class Collate:
                     raise InputError(f"inputs.{type}.{name}: {len(column)} rows for {count} entities")
 
     def __call__(self, share: Share) -> Batch:
+        # 1. Keep this process's triples, pair by pair: [m, 3] of head, relation and tail.
         mine = share.triples[np.flatnonzero(share.owners == share.rank)]
         pairs = list(self.schema.pairs.values())
         triples = {pair.name: mine.rows.compress(mine.pairs == n, axis=0) for n, pair in enumerate(pairs)}
+        extras: dict[str, dict[str, Tensor]] = {pair.name: {} for pair in pairs}
+        for (number, name), column in mine.extras.items():
+            extras[pairs[number].name][name] = torch.from_numpy(column[mine.pairs == number])
 
-        # A type's entities: those that the triples refer to, and the candidates that this process provides.
+        # 2. Attach each type's entities: those in these triples, and the candidates that we encode for all.
         wanted = {type: [np.empty(0, np.int64)] for type in self.schema.entities}
         for pair in pairs:
             wanted[pair.head].append(triples[pair.name][:, 0])
             wanted[pair.tail].append(triples[pair.name][:, 2])
-        for type, provided in share.candidates.items():
-            wanted[type].append(provided[share.rank])
+        for type, by_process in share.candidates.items():
+            wanted[type].append(by_process[share.rank])
         ids = {type: distinct(np.concatenate(parts)) for type, parts in wanted.items()}
+        entities = {
+            type: Attached(torch.from_numpy(own), take(self.inputs.get(type, {}), own))
+            for type, own in ids.items()
+        }
 
+        # 3. Remap. The attached ids are sorted, so a binary search finds each one's local index.
         def local(type: str, global_ids: np.ndarray) -> Tensor:
             return torch.from_numpy(np.searchsorted(ids[type], global_ids))
 
@@ -51,50 +81,56 @@ class Collate:
             heads, relations, tails = triples[pair.name].T
             return torch.stack([local(pair.head, heads), torch.tensor(relations), local(pair.tail, tails)], 1)
 
+        # 4. Describe each type's pool: the candidates of all processes, in the order that they arrive in.
         pools = {
             type: Pool(
-                torch.from_numpy(np.concatenate(parts)),
-                [*map(len, parts)],
-                local(type, parts[share.rank]),
-                torch.from_numpy(np.log(share.weights[type])) if share.weights else None,
+                ids=torch.from_numpy(np.concatenate(by_process)),
+                counts=[len(own) for own in by_process],
+                provided=local(type, by_process[share.rank]),
+                log_weights=torch.from_numpy(np.log(share.weights[type])) if share.weights else None,
             )
-            for type, parts in share.candidates.items()
+            for type, by_process in share.candidates.items()
         }
-        extras: dict[str, dict[str, Tensor]] = {pair.name: {} for pair in pairs}
-        for (number, name), column in mine.extras.items():
-            extras[pairs[number].name][name] = torch.from_numpy(column[mine.pairs == number])
-        totals = np.bincount(share.triples.pairs, minlength=len(pairs)).tolist()
-        return Batch(
-            entities={
-                type: Attached(torch.from_numpy(own), take(self.inputs.get(type, {}), own))
-                for type, own in ids.items()
-            },
+
+        # 5. A candidate may be a right answer of a query. Mark those, so that the loss can leave them out.
+        known = {
+            (pair.name, side): self._known(share, pair, side, triples[pair.name], pools)
+            for pair in pairs
+            for side in pair.trained_sides
+        }
+
+        counts = np.bincount(share.triples.pairs, minlength=len(pairs)).tolist()
+        batch = Batch(
+            entities=entities,
             pairs={pair.name: remapped(pair) for pair in pairs},
             extras=extras,
             pools=pools,
-            known={
-                (pair.name, side): self._known(share, pair, side, triples[pair.name], pools)
-                for pair in pairs
-                for side in pair.trained_sides
-            },
-            totals=dict(zip(self.schema.pairs, totals, strict=True)),
+            known=known,
+            totals=dict(zip(self.schema.pairs, counts, strict=True)),  # Over all processes.
             next=share.next,
+            seed=seed_of(share.seed, share.number, share.rank),
         )
+        for key, hook in self.hooks.items():
+            batch.per_step[key] = hook(share, batch)
+        return batch
 
     def _known(
         self, share: Share, pair: Pair, side: Side, triples: np.ndarray, pools: dict[str, Pool]
     ) -> Tensor:
-        """[2, k]: which triples' queries have which of the pool's candidates as no negative."""
+        """[2, k]: the rows of `triples` and the places in the pool where a candidate is no negative.
+
+        A triple gives a query for each `side`. One that asks for the tail is given the head, and vice versa.
+        """
         if not len(triples):
             return torch.empty(2, 0, dtype=torch.int64)
         candidates = pools[pair.answer_type(side)].ids.numpy()
         order = candidates.argsort()
         given, ascending = triples[:, GIVEN[side]], candidates[order]
-        if share.negatives.mask is False:
+        if share.negatives.mask is False:  # Only the triple's own answer.
             found = [_among(triples[:, ANSWER[side]], ascending)]
-        else:
+        else:  # Every answer that the query has in training.
             found = [self._answers(share, pair, side).among(given, triples[:, 1], ascending)]
-        if share.negatives.own is False and pair.head == pair.tail:
+        if share.negatives.own is False and pair.head == pair.tail:  # The given entity itself, too.
             found.append(_among(given, ascending))
         rows, columns = map(np.concatenate, zip(*found, strict=True))
         return torch.from_numpy(np.stack([rows, order[columns]]))

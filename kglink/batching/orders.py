@@ -14,7 +14,7 @@ import numpy as np
 
 from kglink.batching.groups import Order, anchors, node_order
 from kglink.data.graph import Graph
-from kglink.data.triples import Nodes, StoredTriples, Triples
+from kglink.data.triples import Nodes, StoredTriples, Triples, training_triples
 from kglink.support.files import create_array
 from kglink.support.hashing import scramble, seed_of
 
@@ -29,7 +29,7 @@ class EpochOrder(Protocol):
 
 
 def make_order(graph: Graph, order: Order) -> EpochOrder:
-    if any(graph.stream(pair) for pair in graph.schema.pairs):
+    if training_triples(graph) is None:
         return StreamOrder(graph, order)
     return RandomOrder(graph) if order == "random" else GroupedOrder(graph, order)
 

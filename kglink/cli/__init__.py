@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from kglink.cli import embed, evaluate, example, inspect, predict, score, train
+from kglink.cli import embed, evaluate, example, inspect, predict, process, score, train
 from kglink.cli.failures import reported_once
 from kglink.support.console import is_main_process
 
@@ -46,5 +46,6 @@ def _options(
 
 
 def main() -> None:
+    process.set_up()
     with reported_once():
         app(prog_name="kglink")

@@ -11,15 +11,16 @@ def inspect(source: Source, overrides: Overrides = None, as_json: Json = False) 
     from kglink.build import build_arguments, build_graph, build_model
     from kglink.config import load_config
     from kglink.distributed.world import World
-    from kglink.training.defaults import with_defaults
     from kglink.training.run import memory_estimate
+    from kglink.training.run.automatic import Automatic
     from kglink.training.run.text_checks import text_warnings
+    from kglink.training.setup import fit_model
 
     config = load_config(source, overrides or ())
     graph = build_graph(config, strict=False)
     report, model, world = graph.report(), build_model(config, graph), World.launched()
-    model.fit(graph)
-    parts = memory_estimate.estimate(model, with_defaults(build_arguments(config), model, world), world.size)
+    args, _ = fit_model(model, graph, build_arguments(config), world, Automatic())
+    parts = memory_estimate.estimate(model, args, world.size)
     report["warnings"] += text_warnings(model)
     report["memory_mb"] = round((sum(parts.values()) + memory_estimate.BASE) / 2**20)
     try:

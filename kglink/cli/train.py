@@ -6,6 +6,7 @@ import typer
 
 from kglink.cli.options import Overrides, Source
 from kglink.cli.output.printing import print_metrics
+from kglink.cli.process import join
 from kglink.support.console import note, warn
 
 CHECKED_TEXTS = 10_000
@@ -25,14 +26,13 @@ def train(
     """Train, then evaluate the best model. The same command again resumes."""
     from kglink.build import build_graph, build_trainer
     from kglink.config import load_config
-    from kglink.distributed.world import World
     from kglink.training.run import memory_estimate
     from kglink.training.run.text_checks import text_warnings
 
     config = load_config(source, overrides or ())
     # Before the processes join: an import can take longer than a collective may wait.
     graph = build_graph(config)
-    world = World.launched()
+    world = join()
     trainer = build_trainer(config, graph, overwrite)
     if world.is_main:
         report, args = graph.report(), trainer.args
@@ -42,7 +42,6 @@ def train(
             warn(warning)
         if not any(pair["valid"] for pair in report["pairs"].values()):
             warn(NO_VALIDATION)
-        note(f"{world.size} process(es) on {world.device.type} in {args.precision}")
         parts = memory_estimate.estimate(trainer.model, args, world.size)
         note(f"memory for each: {memory_estimate.summary(parts)}")
     metrics = trainer.train()

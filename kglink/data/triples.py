@@ -62,6 +62,13 @@ class StoredTriples:
         return parts[0] if len(parts) == 1 else Triples.join(parts)[pairs.argsort(kind="stable").argsort()]
 
 
+def training_triples(graph: Graph) -> int | None:
+    """Their number in an epoch, which is unknown where there is a stream."""
+    if any(graph.stream(pair) for pair in graph.schema.pairs):
+        return None
+    return len(StoredTriples(graph))
+
+
 class Nodes:
     """One numbering of the entities of all types, for work that does not care about types."""
 

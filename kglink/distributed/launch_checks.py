@@ -1,7 +1,11 @@
-"""The kinds of parallelism that `accelerate launch` can ask for: which one is on, and which are refused."""
+"""The settings of `accelerate launch`: which ones are on, and which are refused."""
 
 import os
+from argparse import Namespace
 
+import psutil
+import torch
+from accelerate import PartialState
 from accelerate.utils import disable_fsdp_ram_efficient_loading, parse_flag_from_env
 
 from kglink.errors import InputError
@@ -16,6 +20,7 @@ REFUSED = {
         "remove it, and FSDP shards over all processes"
     ),
 }
+OPTIONS = {"accumulation": "gradient_accumulation_steps", "clip": "gradient_clipping"}
 REFUSED_WITH_FSDP = {
     "FSDP_OFFLOAD_PARAMS": "fsdp_offload_params: CPU offload is not supported; set it to false",
     "FSDP_ACTIVATION_CHECKPOINTING_OFFLOAD": (
@@ -34,9 +39,53 @@ def check_launch() -> None:
         if parse_flag_from_env(variable):
             raise InputError(f"Accelerate's {message}")
     if os.environ.get("ACCELERATE_MIXED_PRECISION") == "fp8":
-        raise InputError("Accelerate's mixed_precision: fp8 is not supported; train.precision sets it")
+        raise InputError("Accelerate's mixed_precision: fp8 is not supported; use bf16, fp16 or no")
+    if PartialState._shared_state:  # The caller has an Accelerator already.
+        check_device(PartialState().device)
+    elif (found := torch.accelerator.current_accelerator(check_available=True)) and found.type != "cuda":
+        warn(f"{_unusable(found)}, so this job runs on the CPU")
     if uses_fsdp():
         _check_fsdp()
+
+
+def check_device(device: torch.device) -> None:
+    if device.type not in ("cpu", "cuda"):
+        raise InputError(f"{_unusable(device)}. Use the CPU, as with Accelerator(cpu=True) or device='cpu'.")
+
+
+def _unusable(device: torch.device) -> str:
+    reason = "exact ranks need float64, which it lacks" if device.type == "mps" else "it needs CUDA or a CPU"
+    return f"kglink cannot use the device {device.type!r}: {reason}"
+
+
+def training_options(processes: int) -> dict[str, float]:
+    """The launcher's options that stand for a key of `train`, by that key. Others may be refused."""
+    if os.environ.get("ACCELERATE_DYNAMO_BACKEND", "no").lower() != "no":
+        raise InputError(
+            "Accelerate's dynamo_backend: is not supported, as every step has other shapes and would be "
+            "compiled again; launch with --dynamo_backend no"
+        )
+    given = vars(_launcher_arguments())
+    if (given.get("num_processes") or 1) > processes:
+        raise InputError(
+            f"Accelerate's num_processes: {given['num_processes']} were asked for and {processes} started. "
+            "Launch with --multi_gpu and without --cpu, on CPUs too."
+        )
+    steps = os.environ.get("ACCELERATE_GRADIENT_ACCUMULATION_STEPS") or given.get(OPTIONS["accumulation"])
+    found = {"accumulation": int(steps or 1), "clip": given.get(OPTIONS["clip"])}
+    return {key: value for key, value in found.items() if value is not None}
+
+
+def _launcher_arguments() -> Namespace:
+    """The launcher passes some options on to DeepSpeed alone, so they are read from its own command line."""
+    for parent in psutil.Process().parents() if "ACCELERATE_MIXED_PRECISION" in os.environ else ():
+        words = parent.as_dict(["cmdline"])["cmdline"] or []
+        for place, word in enumerate(words):
+            if word.endswith("launch") and "accelerate" in words[place - 1] + word:
+                from accelerate.commands.launch import launch_command_parser
+
+                return launch_command_parser().parse_known_args(words[place + 1 :])[0]
+    return Namespace()
 
 
 def _check_fsdp() -> None:

@@ -5,10 +5,12 @@ empty tensors, so a process with nothing to do makes the same calls as the rest.
 """
 
 import atexit
+import copy
+import gc
 import os
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from functools import cache, cached_property
 from typing import Any
 
@@ -16,14 +18,12 @@ import torch
 import torch.distributed as dist
 import torch.distributed.nn  # Imported after joining, it would hold the group in default arguments.
 from accelerate import Accelerator
+from accelerate.state import GradientState
 from accelerate.utils import broadcast, gather_object
 from torch import Tensor
-from torch.distributed.device_mesh import DeviceMesh, init_device_mesh
-from torch.distributed.tensor import DTensor
 
-from kglink.distributed.launch_checks import check_launch, uses_fsdp
+from kglink.distributed.launch_checks import check_device, check_launch, uses_fsdp
 from kglink.errors import InputError, Interrupted, KglinkError
-from kglink.support.cpu import keep_freed_memory, patient_threads
 
 
 class World:
@@ -34,12 +34,16 @@ class World:
         self.rank: int = accelerator.process_index if accelerator else 0
         self.size: int = accelerator.num_processes if accelerator else 1
         self.device = torch.device(accelerator.device if accelerator else device)
+        check_device(self.device)
         if self.device.type == "cpu":
             self.device = torch.device("cpu")  # Accelerate's "cpu:0" is refused by safetensors.
         elif self.device == torch.device("cuda"):  # It would not compare equal to the same GPU by number.
             self.device = torch.device("cuda", torch.cuda.current_device())
         self.stop_requested = False
         self.seconds_waited = 0.0
+        self.group: Any = None  # None is torch's default process group.
+        if self.size > 1 and self.device.type == "cpu":
+            atexit.register(leave, accelerator)
 
     @staticmethod
     @cache
@@ -49,14 +53,12 @@ class World:
         gpus, wanted = torch.cuda.device_count(), int(os.environ.get("LOCAL_WORLD_SIZE", "1"))
         if 0 < gpus < wanted:
             raise InputError(f"{wanted} processes were launched on {gpus} GPUs; set --num_processes {gpus}")
-        if not gpus:
-            keep_freed_memory()
-            atexit.register(leave)  # A thread of gloo's that outlives the interpreter aborts the process.
-        with nullcontext() if gpus else patient_threads():
-            if int(os.environ.get("TORCHELASTIC_RESTART_COUNT", "0")) and not dist.is_initialized():
-                _join_again("nccl" if gpus else "gloo")
-            # Without `cpu`, processes launched for GPUs that are not there would each train on their own.
-            world = World(Accelerator(cpu=not torch.cuda.is_available()))
+        if int(os.environ.get("TORCHELASTIC_RESTART_COUNT", "0")) and not dist.is_initialized():
+            _join_again("nccl" if gpus else "gloo")
+        accumulation = GradientState().plugin_kwargs  # The caller's, which a new Accelerator would replace.
+        # Without `cpu`, processes launched for GPUs that are not there would each train on their own.
+        world = World(Accelerator(cpu=not torch.cuda.is_available()))
+        GradientState().plugin_kwargs = accumulation
         if world.size != (started := int(os.environ.get("WORLD_SIZE", world.size))):
             raise KglinkError(
                 f"{started} processes were launched but Accelerate joined {world.size}. "
@@ -86,9 +88,11 @@ class World:
         return self.size > 1 and uses_fsdp()
 
     @cached_property
-    def mesh(self) -> DeviceMesh:
-        """All processes in a row, for FSDP to shard over."""
-        return init_device_mesh(self.device.type, (self.size,))
+    def apart(self) -> "World":
+        """The same processes in a group of their own, where `all_to_all` cannot collide with DDP."""
+        other = copy.copy(self)
+        other.group = dist.new_group() if self.size > 1 else None
+        return other
 
     def split(self, count: int) -> list[int]:
         """How many of `count` consecutive items each process takes."""
@@ -105,7 +109,7 @@ class World:
             return rows
         result = rows.new_empty((sum(received), *rows.shape[1:]))
         with self.contact():
-            dist.all_to_all_single(result, rows.contiguous(), list(received), list(sent))
+            dist.all_to_all_single(result, rows.contiguous(), list(received), list(sent), self.group)
         return result
 
     def gather_rows(self, rows: Tensor, counts: Sequence[int]) -> Tensor:
@@ -137,11 +141,6 @@ class World:
         counts = torch.zeros(self.size, dtype=torch.int64, device=self.device)
         counts[self.rank].fill_(count)
         return int(self.sum(counts).max())
-
-    def unshard(self, tensor: DTensor) -> Tensor:
-        """The whole of a tensor that FSDP has sharded."""
-        with self.contact():
-            return tensor.full_tensor()
 
     def any(self, flag: bool) -> bool:
         return bool(self.sum(torch.tensor([int(flag)], device=self.device)))
@@ -178,13 +177,23 @@ class World:
         self.seconds_waited += time.perf_counter() - start
 
 
-def leave() -> None:
+def leave(accelerator: Accelerator | None = None) -> None:
     """End the process group after a job that went well. NCCL can hang at exit if it is left open.
 
-    gloo's threads end only once nothing refers to the group, which under FSDP the mesh still does.
+    A thread of gloo's takes the GIL to free the tensors of its last collective. If Python is shutting down
+    by then, the process aborts. These threads end only once nothing refers to their group, so the references
+    of prepared models, of FSDP and of `World.apart` are dropped here.
     """
-    if dist.is_initialized():
-        dist.destroy_process_group()
+    if not dist.is_initialized():
+        return
+    dist.destroy_process_group()
+    for holder in gc.get_objects():
+        if type(holder).__name__ in ("DeviceMesh", "FSDPMeshInfo"):
+            vars(holder).clear()
+        elif type(holder) is World:
+            holder.group = None
+    if accelerator:
+        accelerator.free_memory()
 
 
 def _join_again(backend: str) -> None:

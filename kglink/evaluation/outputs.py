@@ -6,10 +6,8 @@ from torch import Tensor
 
 from kglink.batching.collate import take
 from kglink.errors import InputError
-from kglink.model.encoders.base import Encoded, TableEncoder
+from kglink.model.encoders.base import Encoded
 from kglink.model.encoders.inputs import join, prepare_inputs
-from kglink.model.encoders.running import run_encoder
-from kglink.model.encoders.text.transformer import Transformer
 from kglink.model.scorer import View
 from kglink.ranking.catalogue import ModelCatalogue
 
@@ -33,12 +31,12 @@ def _encode(catalogue: ModelCatalogue, view: View, ids: np.ndarray) -> Encoded:
     vectors = catalogue.vectors(view).fetch(torch.tensor(ids, dtype=torch.int64))
     distinct, copies = np.unique(ids, return_inverse=True)
     for encoder in [model.encoders[type][name] for name in names if len(ids)]:
-        if isinstance(encoder, TableEncoder) or (isinstance(encoder, Transformer) and not encoder.states):
+        if not encoder.traits.states:
             continue
         runs = np.split(distinct, np.flatnonzero(np.diff(distinct) > 1) + 1)
         inputs = join([prepare_inputs(encoder, model.graph.entities[type].slice(r[0], len(r))) for r in runs])
         rows = {name: t.to(vectors.device) for name, t in take(inputs, np.arange(len(distinct))).items()}
-        encoded = run_encoder(encoder, rows, model.dim)
+        encoded = encoder.checked_call(rows, model.dim)
         if encoded.states is not None:
             return encoded.at(torch.from_numpy(copies).to(vectors.device))._replace(vectors=vectors)
     return Encoded(vectors)

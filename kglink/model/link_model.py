@@ -3,24 +3,27 @@
 import copy
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from kglink.batching.collate import Inputs
+from kglink.batching.batch import Batch
+from kglink.batching.collate import Collate, Hook, Inputs
 from kglink.data.graph import Graph
+from kglink.data.triples import training_triples
 from kglink.distributed.world import World
 from kglink.errors import InputError, suggest, under
+from kglink.model.calls import ANCHOR, Call, MicroBatch, seed_dropout
 from kglink.model.component import Component
 from kglink.model.decoders.base import Decoder
-from kglink.model.encoders.base import Encoder, TableEncoder
+from kglink.model.encoders.base import Encoded, Encoder
 from kglink.model.encoders.embedding import Embedding
 from kglink.model.encoders.inputs import prepare_inputs
-from kglink.model.encoders.text.frozen import frozen_inputs
 from kglink.model.encoders.text.queries import QueryReader
-from kglink.model.encoders.text.transformer import Transformer
 from kglink.model.fsdp import is_sharded, shard_backbone
 from kglink.model.precision import Precision
 from kglink.model.scorer import Scorer
@@ -32,7 +35,7 @@ DEFAULT_DIM = 256
 
 
 class LinkModel(nn.Module):
-    """Holds the parts and makes their weights. Training and inference run them; it has no `forward`."""
+    """Holds the parts and makes their weights. `forward` runs the encoders, for the scorers to compare."""
 
     graph: Graph
     world: World
@@ -52,6 +55,7 @@ class LinkModel(nn.Module):
         self.scorers: dict[str, list[Scorer]] = {pair: [] for pair in schema.pairs}
         self.is_built = self.is_placed = False
         self.records: dict[str, Any] = {}  # JSON values, such as metrics, that are saved with the model.
+        self.ddp_weights: list[Tensor] = []  # While it trains: those whose gradients DDP averages.
         self._inputs: dict[tuple[str, str], Inputs] = {}
         given = _lists(encoders, self.encoders, "encoders", (Encoder,))
         for type in schema.entities:
@@ -70,9 +74,36 @@ class LinkModel(nn.Module):
             [*(e for _, e in self.each_encoder()), *(s for _, s in self.each_scorer())]
         )
 
+    def forward(self, batch: Batch, micro_batch: MicroBatch | None = None) -> dict[Call, Encoded]:
+        """Encode the entities and queries in a batch from `collate`, or some of them. Collective."""
+        encoded = {}
+        for call in micro_batch.rows if micro_batch else batch.per_step:
+            inputs = micro_batch.select(call, batch) if micro_batch else call.inputs(batch)
+            seed_dropout(self.world.device, call.seed(batch, micro_batch))
+            encoded[call] = self.encoders[call.type][call.encoder].checked_call(inputs, self.dim)
+        # DDP starts to reduce when the backward pass reaches one of its weights. This empty slice of one
+        # makes sure that it does, on a process that had nothing to encode too.
+        anchor = next((weight for weight in self.ddp_weights if weight.requires_grad), None)
+        return encoded if anchor is None else encoded | {ANCHOR: Encoded(anchor.flatten()[:0])}
+
+    def collate(self) -> Collate:
+        """Attaches what `forward` needs: the inputs of each encoder that a scorer uses, and of queries."""
+        inputs: dict[str, dict] = {type: {} for type in self.schema.entities}
+        hooks: dict[Call, Hook] = {}
+        for type, names in (view for _, scorer in self.each_scorer() for view in scorer.views.values()):
+            for name in names:
+                inputs[type] |= {f"{name}/{key}": rows for key, rows in self.inputs(type, name).items()}
+                hooks[Call(type, name)] = partial(Call(type, name).step_inputs, self.encoders[type][name])
+        for name, pair in self.schema.pairs.items():
+            for (number, scorer), side in product(enumerate(self.scorers[name]), pair.trained_sides):
+                if reader := self.query_reader(scorer, pair, side):
+                    call = Call(pair.given_type(side), reader.encoder.name, (name, number, side))
+                    hooks[call] = reader.step_inputs
+        return Collate(self.graph, inputs, hooks)
+
     def _add_encoder(self, type: str, encoder: Encoder) -> None:
         if any(encoder is other for _, other in self.each_encoder()):
-            if isinstance(encoder, Embedding):
+            if encoder.traits.by_id:
                 raise InputError(f"encoders.{type}: an Embedding has a row for each entity of one type only")
             encoder.share = encoder.share or f"with {type}"
             encoder = copy.copy(encoder)
@@ -106,7 +137,7 @@ class LinkModel(nn.Module):
         return parts
 
     def tables(self) -> dict[str, Table]:
-        return {key: part.table for key, part in self.components().items() if isinstance(part, TableEncoder)}
+        return {key: table for key, group in self.sharing().items() if (table := group[0][1].traits.table)}
 
     def weights(self) -> dict[str, Tensor]:
         """All parameters and persistent buffers, each once, without the tables."""
@@ -122,11 +153,11 @@ class LinkModel(nn.Module):
             raise InputError("the model was made for another schema than this graph's")
         self.graph = graph
         for type, encoder in self.each_encoder():
-            if not isinstance(encoder, Embedding):
+            if not encoder.traits.by_id:
                 encoder.columns = encoder.columns or graph.entities[type].columns
             with under(f"{self.key_of(type, encoder)}.columns", leading=True):
                 for column in encoder.columns:
-                    graph.entities[type].column(column)
+                    graph.entities[type].column(encoder.aliases.get(column, column))
         for key, group in self.sharing().items():
             leader = group[0][1]
             for type, encoder in group[1:]:
@@ -136,8 +167,7 @@ class LinkModel(nn.Module):
                 leader.fit([encoder.aliased(graph.entities[type]) for type, encoder in group])
             for _, encoder in group[1:]:
                 encoder.tie(leader)
-        widths = [part.width for part in self.components().values() if isinstance(part, Transformer)]
-        self.dim = self.dim or max(widths, default=DEFAULT_DIM)
+        self.dim = self.dim or max(encoder.traits.dim for _, encoder in self.each_encoder()) or DEFAULT_DIM
 
     def build(self, seed: int = 0) -> None:
         """Make the weights of fitted encoders and of the decoders. Tables wait for `place`."""
@@ -173,12 +203,8 @@ class LinkModel(nn.Module):
         if (type, name) not in self._inputs:
             encoder, entities = self.encoders[type][name], self.graph.entities[type]
             with under(self.key_of(type, encoder)):
-                if isinstance(encoder, Transformer) and encoder.frozen and not encoder.states:
-                    encoder.backbone.eval()
-                    inputs = frozen_inputs(encoder, entities, self.graph, self.world, self.precision)
-                else:
-                    inputs = prepare_inputs(encoder, entities, self.graph)
-            self._inputs[type, name] = inputs
+                cached = encoder.cached_outputs(entities, self.graph, self.world, self.precision)
+                self._inputs[type, name] = cached or prepare_inputs(encoder, entities, self.graph)
         return self._inputs[type, name]
 
     def query_reader(self, scorer: Scorer, pair: Pair, side: Side) -> QueryReader | None:
@@ -193,10 +219,7 @@ class LinkModel(nn.Module):
 
     @property
     def training_triples(self) -> int | None:
-        """Their number in an epoch, which is unknown where there is a stream."""
-        if any(self.graph.stream(pair) for pair in self.schema.pairs):
-            return None
-        return sum(len(self.graph.triples(pair, "train")) for pair in self.schema.pairs)
+        return training_triples(self.graph)
 
     def use(self, graph: Graph) -> None:
         """Go over to a graph with the same entities and relations, and maybe more entities after them."""

@@ -5,9 +5,8 @@ from typing import Any, Literal
 
 import torch
 
-from kglink.errors import InputError
-
 Precision = Literal["fp32", "bf16", "fp16"]
+DTYPES = {"fp32": None, "bf16": torch.bfloat16, "fp16": torch.float16}
 
 
 def is_fast(device: torch.device, precision: Precision) -> bool:
@@ -19,13 +18,11 @@ def is_fast(device: torch.device, precision: Precision) -> bool:
     return precision == "bf16" and bool(torch.cpu._is_avx512_bf16_supported())
 
 
-def choose_precision(device: torch.device, wanted: Precision | Literal["auto"]) -> Precision:
-    if wanted == "fp16" and device.type != "cuda":
-        raise InputError("train.precision: fp16 needs a GPU; use auto, bf16 or fp32")
+def fastest(device: torch.device) -> Precision:
     choices: tuple[Precision, ...] = ("bf16", "fp16", "fp32")
-    return next(choice for choice in choices if is_fast(device, choice)) if wanted == "auto" else wanted
+    return next(choice for choice in choices if is_fast(device, choice))
 
 
 def autocast(device: torch.device, precision: Precision) -> AbstractContextManager[Any]:
-    dtype = torch.float16 if precision == "fp16" else torch.bfloat16
-    return torch.autocast(device.type, dtype, enabled=precision != "fp32")
+    """Outside of a training step, where there may be no Accelerator, or one with another precision."""
+    return torch.autocast(device.type, DTYPES[precision], enabled=precision != "fp32")

@@ -14,7 +14,6 @@ from kglink.model.decoders.complex import ComplEx
 from kglink.model.decoders.dot import Dot
 from kglink.model.decoders.mlp import MLP
 from kglink.model.encoders.base import Encoder
-from kglink.model.encoders.embedding import Embedding
 from kglink.model.encoders.text.queries import Query
 from kglink.model.losses import Loss, Softmax
 from kglink.schema import Pair, Side
@@ -74,7 +73,7 @@ class Scorer(nn.Module):
             if not names:
                 raise InputError(f"encoders: none is of the type {type!r}, which has {list(encoders[type])}")
             self.views[type] = (type, names)
-        by_ids = all(any(isinstance(encoders[t][n], Embedding) for n in ns) for t, ns in self.views.values())
+        by_ids = all(any(encoders[t][n].traits.by_id for n in ns) for t, ns in self.views.values())
         if self.decoder is None:
             plain = self.query or (len(pair.relations) == 1 and pair.head != pair.tail)
             self.decoder = ComplEx() if by_ids else Dot() if plain else MLP()

@@ -18,7 +18,7 @@ class Table:
 
     def __init__(self, count: int, dim: int, scale: float) -> None:
         self.count, self.dim, self.scale = count, dim, scale
-        self._received: list[tuple[Route, Tensor]] = []
+        self.fetched: list[tuple[Route, Tensor]] = []
 
     def allocate(self, world: World, seed: int | None) -> None:
         """Make this process's rows. A row's first value depends on the seed and its global number alone."""
@@ -28,13 +28,27 @@ class Table:
             block = torch.randn(INITIAL_BLOCK, self.dim, generator=generator)
             self.rows.keep(start, self.scale * block[: self.count - start])
 
-    def receive(self, route: Route, gradients: Tensor) -> None:
-        """Send the gradients [n, dim] of the distinct rows that came by `route` to their owners."""
-        self._received.append((route, route.send_back(self.rows.world, gradients)))
+    def fetch(self, ids: Tensor, route: Route | None = None) -> Tensor:
+        """Distinct ids [n] -> their rows [n, dim], in which gradients collect. Collective."""
+        route = route or Route.to(self.rows.world, ids)
+        rows = route.fetch(self.rows.world, self.rows.local)
+        if torch.is_grad_enabled():
+            self.fetched.append((route, rows.requires_grad_()))
+        return rows
 
     def take_gradient(self) -> tuple[Tensor, Tensor]:
-        """This process's touched slots [k], each once, and their summed gradients [k, dim]."""
-        received, self._received = self._received, []
+        """Send the fetched rows' gradients to their owners. Collective.
+
+        Returns this process's touched slots [k], each once, and their summed gradients [k, dim].
+        """
+        received = [
+            (
+                route,
+                route.send_back(self.rows.world, torch.zeros_like(rows) if rows.grad is None else rows.grad),
+            )
+            for route, rows in self.fetched
+        ]
+        self.fetched = []
         if not received:  # No scorer uses this table, on any process.
             return self.rows.local.new_zeros(0, dtype=torch.int64), self.rows.local.new_zeros(0, self.dim)
         (route, gradients), wanted = received[0], [route.wanted for route, _ in received]

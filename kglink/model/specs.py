@@ -89,12 +89,15 @@ def from_saved(base: type, spec: Mapping[str, Any], custom: list[Any]) -> Any:
 def import_object(path: str, key: str) -> Any:
     """`package.module:name` or `package.module.name`. The module may be in the working directory."""
     module, _, name = path.rpartition(":" if ":" in path else ".")
-    if "" not in sys.path:
+    if is_added := "" not in sys.path:
         sys.path.append("")
     try:
         return getattr(importlib.import_module(module), name)
     except (ImportError, AttributeError, ValueError, TypeError) as error:
         raise InputError(f"{key}: cannot import {path!r}: {error}") from error
+    finally:
+        if is_added:
+            sys.path.remove("")
 
 
 def _construct(chosen: type, spec: Mapping[str, Any]) -> Any:

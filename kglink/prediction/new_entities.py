@@ -5,8 +5,6 @@ from typing import Any
 import pyarrow as pa
 
 from kglink.errors import InputError
-from kglink.model.encoders.embedding import Embedding
-from kglink.model.encoders.features.features import Features
 from kglink.model.link_model import LinkModel
 from kglink.ranking.catalogue import ModelCatalogue
 from kglink.support.console import warn
@@ -36,7 +34,7 @@ def table_of_text(model: LinkModel, type: str, text: str) -> pa.Table:
     entities = model.graph.entities[type]
     cells: dict[str, str] = {}
     for encoder in model.encoders[type].values():
-        if not isinstance(encoder, Embedding | Features):
+        if encoder.traits.takes_text:
             columns = [entities.spell(encoder.aliases.get(name, name)) for name in encoder.columns]
             if not cells.keys() & set(columns):
                 cells[next((c for c in reversed(columns) if c != entities.id_column), columns[0])] = text
@@ -53,7 +51,7 @@ def table_of_text(model: LinkModel, type: str, text: str) -> pa.Table:
 
 
 def _check_readable(model: LinkModel, type: str) -> None:
-    readers = {name for name, encoder in model.encoders[type].items() if not isinstance(encoder, Embedding)}
+    readers = {name for name, encoder in model.encoders[type].items() if not encoder.traits.by_id}
     if not readers:
         raise InputError(
             f"the type {type!r} has only an id embedding, so it cannot take new entities. Give it a text or "

@@ -16,11 +16,9 @@ from kglink.distributed.sharded import Sharded
 from kglink.distributed.world import World
 from kglink.errors import InputError
 from kglink.model.decoders.base import Decoder
-from kglink.model.encoders.base import Encoder, TableEncoder
+from kglink.model.encoders.base import Encoder
 from kglink.model.encoders.catalogue_pass import encode_catalogue
-from kglink.model.encoders.embedding import Embedding
 from kglink.model.encoders.inputs import prepare_inputs
-from kglink.model.encoders.running import fetch_rows, run_encoder
 from kglink.model.link_model import LinkModel
 from kglink.model.precision import Precision, autocast
 from kglink.model.scorer import Scorer, View
@@ -156,7 +154,7 @@ class ModelCatalogue(Catalogue):
             return super().given(scorer, pair, side, ids, relations)
         # In fp32: with 16 bits, a query's ranks would depend on the others in its batch.
         inputs = {name: rows.to(self.world.device) for name, rows in reader.inputs(ids, relations).items()}
-        return run_encoder(reader.encoder, inputs, self.model.dim).vectors
+        return reader.encoder.checked_call(inputs, self.model.dim).vectors
 
     def vectors(self, view: View) -> Sharded:
         if view not in self._vectors:
@@ -164,7 +162,7 @@ class ModelCatalogue(Catalogue):
             parts = [self.of_encoder(type, name) for name in names]
             total = parts[0].local if len(parts) == 1 else torch.zeros_like(parts[0].local)
             for name, part in zip(names, parts, strict=True) if len(parts) > 1 else ():
-                if isinstance(self.model.encoders[type][name], Embedding):
+                if self.model.encoders[type][name].traits.by_id:
                     # An unseen entity was only ever a negative, so its id vector is worse than none.
                     seen = torch.from_numpy(self.seen(type, part.ids.cpu().numpy())).to(total)
                     total.addcmul_(part.local, seen[:, None])
@@ -177,14 +175,14 @@ class ModelCatalogue(Catalogue):
         """One encoder's vectors of all entities of a type, new ones included."""
         encoder, entities = self.model.encoders[type][name], self.graph.entities[type]
         if (vectors := self.encoded.get((type, name))) is None:
-            if isinstance(encoder, Embedding):
-                vectors = encoder.table.rows
+            if encoder.traits.by_id and (table := encoder.traits.table):
+                vectors = table.rows
             else:
                 vectors = self._encode(encoder, self.model.inputs(type, name), self.model.precision)
         if (old := vectors.total) < len(entities):
             grown = Sharded.zeros(len(entities), (self.model.dim,), self.world)
             grown.local[: len(vectors.local)] = vectors.local
-            if not isinstance(encoder, Embedding):
+            if not encoder.traits.by_id:
                 inputs = prepare_inputs(encoder, entities.slice(old, len(entities) - old))
                 for start, rows in self._encode(encoder, inputs, "fp32").blocks():
                     grown.keep(old + start, rows)
@@ -194,11 +192,9 @@ class ModelCatalogue(Catalogue):
 
     def _encode(self, encoder: Encoder, inputs: Inputs, precision: Precision) -> Sharded:
         def encode(rows: dict[str, Tensor]) -> Tensor:
-            if isinstance(encoder, TableEncoder):
-                _, rows = fetch_rows(encoder, rows, self.world)
-            return run_encoder(encoder, rows, self.model.dim).vectors
+            return encoder.checked_call(rows, self.model.dim).vectors
 
-        collective = isinstance(encoder, TableEncoder) or bool(encoder.lockstep)
+        collective = bool(encoder.traits.table or encoder.lockstep)
         with autocast(self.world.device, precision):
             return encode_catalogue(
                 encode, inputs, self.world, costs=encoder.costs(inputs), collective=collective
@@ -223,6 +219,5 @@ class ModelCatalogue(Catalogue):
         return [
             (str(n), type, encoder.name)
             for n, (type, encoder) in encoders
-            if not isinstance(encoder, Embedding)
-            and ((type, encoder.name) in used or encoder.name not in for_queries)
+            if not encoder.traits.by_id and ((type, encoder.name) in used or encoder.name not in for_queries)
         ]

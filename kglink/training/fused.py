@@ -5,6 +5,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from kglink.model.precision import DTYPES, Precision
+from kglink.model.scorer import Scorer
+
 # A CPU compiles a kernel for each new shape of a 16-bit product, and a GPU likes round sizes too.
 ROUND_QUERIES, ROUND_CANDIDATES = 32, 32
 
@@ -15,6 +18,26 @@ def padded(rows: Tensor, multiple: int, dtype: torch.dtype | None = None, spare:
     result = rows.new_empty(count + -count % multiple, *rows.shape[1:], dtype=dtype)
     result[: len(rows)], result[len(rows) :] = rows, 0
     return result
+
+
+def products(queries: Tensor, candidates: Tensor, precision: Precision) -> Tensor:
+    """[m, width], [n, width] -> [m, n] in 16 bits."""
+    left = padded(queries, ROUND_QUERIES, DTYPES[precision])
+    right = padded(candidates, ROUND_CANDIDATES, DTYPES[precision])
+    return (left @ right.T)[: len(queries), : len(candidates)]
+
+
+def fused_losses(
+    scorer: Scorer,
+    queries: Tensor,
+    positives: Tensor,
+    candidates: Tensor,
+    known: Tensor,
+    shifts: Tensor | None,
+) -> Tensor:
+    """A drop-in for the plain path of `query_losses`, for a `Softmax` of dot products in bf16."""
+    margin: Any = scorer.loss.margin
+    return SoftmaxOfProducts.apply(positives - margin, scorer.tempered(queries), candidates, known, shifts)
 
 
 class SoftmaxOfProducts(torch.autograd.Function):

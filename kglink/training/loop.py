@@ -1,25 +1,34 @@
-"""The training loop. Every process runs all of it."""
+"""The training loop. Every process runs all of it, on its own share of each step.
+
+Accelerate runs the step: DDP or FSDP, mixed precision, the backward pass, the optimiser and the scheduler.
+Two things stay outside of it. The sampler has sharded the batches already, and `prepare` would shard them
+again. And tables of id vectors are sharded by row, so only the rows that a step touches travel and change.
+"""
 
 import math
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Generator
+from contextlib import closing
 from typing import Any
 
+import torch
+from accelerate import Accelerator
 from torch.utils.data import DataLoader
 
+from kglink.batching.batch import Batch
 from kglink.batching.prefetch import prefetched
 from kglink.batching.sampler import Cursor
 from kglink.distributed.signals import ignore_signals, started_safely
 from kglink.errors import InputError, Interrupted
+from kglink.model.calls import own_random_state
+from kglink.training.accumulation import accumulate
+from kglink.training.gradients import Reduced, for_ddp
 from kglink.training.mining import Miner
-from kglink.training.objective import Objective
-from kglink.training.optimizer import rate_factor
+from kglink.training.objective import Objective, QueryLosses
 from kglink.training.reporting.display import Display
 from kglink.training.reporting.meter import Meter
-from kglink.training.routing import RoutedBatch
 from kglink.training.run.state import State
 from kglink.training.setup import make_sampler
-from kglink.training.step import Gradients
 from kglink.training.validation import Validation
 
 
@@ -34,71 +43,94 @@ class Loop:
         on_step: Callable[[], None],
         on_log: Callable[[dict[str, Any]], None],
     ) -> None:
-        model, args = state.model, state.args
         self.state, self.validation, self.display = state, validation, display
         self.on_step, self.on_log = on_step, on_log
-        objective = Objective(model.precision, args.n3 or 0, args.l2)
-        self.gradients = Gradients(model, objective, args.accumulation, args.seed)
-        self.sampler = make_sampler(model, args)
-        self.miner, self.meter = Miner(state), Meter(model, self.sampler)
-        # Not prepared by Accelerate, which would shard the sampler's shares a second time.
-        self.loader: DataLoader[Any] = DataLoader(
+        self.sampler = make_sampler(state.model, state.args)
+        self.miner, self.meter = Miner(state), Meter(state.model, self.sampler)
+
+    def run(self, accelerator: Accelerator) -> None:
+        state, args, gradients = self.state, self.state.args, self.state.gradients
+        objective = Objective(state.model, args.n3 or 0, args.l2)
+        with for_ddp(state.model, gradients), closing(self._batches()) as batches:
+            model, optimizer, scheduler = self._prepare(accelerator)
+
+            # Plan: the sampler picks this process's triples, and the collate attaches their entities.
+            for batch in batches:
+                gradients.zero()
+                with own_random_state(accelerator.device):  # Dropout is seeded by the step.
+                    if args.accumulation == 1:
+                        # Forward: encode our entities, get the others' candidates, and score our triples.
+                        with accelerator.autocast():
+                            encoded = model(batch)
+                        vectors, candidates = objective.share(batch, encoded)
+                        loss, details = objective.loss(batch, vectors, candidates)
+                        # Backward: the processes' losses add up to the step's mean, but their gradients are
+                        # averaged, so multiply by their number. DDP reduces while this pass still runs.
+                        accelerator.backward(loss * accelerator.num_processes)
+                    else:  # The same gradients, in less memory.
+                        loss, details = accumulate(accelerator, model, objective, batch, args.accumulation)
+
+                # Update: average what DDP does not hold (table rows and decoders), then clip and step.
+                reduced = gradients.reduce(loss.detach(), accelerator.scaler)
+                record = {"epoch": state.progress.epoch + 1, "learning_rate_factor": state.rate_factor}
+                state.optimizers.step(optimizer, reduced, state.progress.step + 1, state.rate_factor)
+                state.progress.advance(batch)
+                scheduler.step()
+                self._after_step(record, reduced, details)
+
+    def _prepare(self, accelerator: Accelerator) -> tuple[Any, Any, Any]:
+        model, optimizer, scheduler = self.state.model, self.state.optimizers.dense, self.state.scheduler
+        if model.ddp_weights:
+            return accelerator.prepare(model, optimizer, scheduler)
+        # DDP would have nothing to hold: the encoders are tables, or were prepared for FSDP when placed.
+        return model, accelerator.prepare_optimizer(optimizer), accelerator.prepare_scheduler(scheduler)
+
+    def _batches(self) -> Generator[Batch, None, None]:
+        """This process's batch of each step that is left, on its device. Every process gets equally many."""
+        state, progress, workers = self.state, self.state.progress, self.state.args.workers or 0
+        loader: DataLoader[Any] = DataLoader(
             self.sampler,
-            batch_size=None,
-            collate_fn=self.gradients.collate(),  # type: ignore[arg-type]
-            num_workers=args.workers or 0,
+            batch_size=None,  # The sampler yields whole steps.
+            collate_fn=state.model.collate(),  # type: ignore[arg-type]
+            num_workers=workers,
             worker_init_fn=ignore_signals,
             # Forked workers share the mapped files. Python 3.14's default would pickle a copy for each.
-            multiprocessing_context="fork" if args.workers and sys.platform == "linux" else None,
-            pin_memory=model.world.device.type == "cuda",
+            multiprocessing_context="fork" if workers and sys.platform == "linux" else None,
+            pin_memory=state.model.world.device.type == "cuda",
+            generator=torch.Generator(),  # Or each epoch would draw from the caller's random state.
         )
-
-    def run(self) -> None:
-        state, progress = self.state, self.state.progress
         self._validate_and_log()
         while not state.is_over:
             if self.miner.is_due:
                 self.display.busy("mining hard negatives")
                 self.miner.mine()
+            # One pass over the loader goes from where the run stands to the end of the epoch.
+            start = Cursor(progress.epoch, progress.position)
+            self.sampler.cursor, self.sampler.steps_before = start, progress.step
             self.sampler.mined = self.miner.lists()
-            self.sampler.cursor = start = Cursor(progress.epoch, progress.position)
-            batches = prefetched(started_safely(self.loader), state.model.world.device)
-            for host, batch in self.meter.batches(batches):
-                self._step(host, batch)
-                self._validate_and_log()
-                if progress.step % state.args.checkpoint_every == 0:
-                    state.save()
+            for batch in self.meter.batches(prefetched(started_safely(loader), state.model.world.device)):
+                if not state.model.training:
+                    state.model.train()
+                yield batch
                 if state.is_over or self.miner.is_due:
                     break
             if start == Cursor(progress.epoch, progress.position):
                 raise InputError(f"epoch {start.epoch + 1} has no triples: a stream is empty, or was used up")
 
-    def _step(self, host: RoutedBatch, batch: RoutedBatch) -> None:
-        state, progress, optimizer = self.state, self.state.progress, self.state.optimizer
-        step, epoch = progress.step + 1, progress.epoch + 1
-        factor = rate_factor(state.args, step, state.share_done or 0.0)
-        if not state.model.training:
-            state.model.train()
-
-        loss, losses = self.gradients.compute(host, batch, step, optimizer.loss_scale)
-        reduced = optimizer.reduce(loss)
-        optimizer.update(reduced, step, factor)
-
-        progress.step, progress.epoch, progress.position = step, batch.next.epoch, batch.next.position
-        progress.triples += sum(batch.totals.values())
+    def _after_step(self, record: dict[str, Any], reduced: Reduced, details: list[QueryLosses]) -> None:
+        """Call back, log, validate and save, as far as each is due."""
+        state, progress = self.state, self.state.progress
         progress.seconds += self.meter.end_step()
         self.on_step()
-        if step % state.args.log_every == 0 or state.is_over or self.validation.is_due:
-            progress.pending = {
-                "step": step,
-                "epoch": epoch,
-                "loss": reduced.loss,
-                "gradient_norm": reduced.norm if math.isfinite(reduced.norm) else None,
-                "learning_rate_factor": factor,
-                **self.meter.record(losses),
-            }
-        if reduced.stop:
+        if progress.step % state.args.log_every == 0 or state.is_over or self.validation.is_due:
+            norm = reduced.norm if math.isfinite(reduced.norm) else None
+            record = {"step": progress.step, **record, "loss": reduced.loss, "gradient_norm": norm}
+            progress.pending = record | self.meter.record(details)
+        if reduced.stop:  # Some process got a signal.
             raise Interrupted
+        self._validate_and_log()
+        if progress.step % state.args.checkpoint_every == 0:
+            state.save()
 
     def _validate_and_log(self) -> None:
         """Finish the last step's record, if it has one. If a signal cuts this short, a resume repeats it."""

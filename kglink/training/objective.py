@@ -1,49 +1,141 @@
-"""The loss of each query of a pair, for one scorer."""
+"""From a step's encoded entities to its loss."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
+from kglink.batching.batch import Batch
+from kglink.batching.exchange import exchange
+from kglink.model.calls import ANCHOR, Call, seed_dropout
 from kglink.model.encoders.base import Encoded
+from kglink.model.link_model import LinkModel
 from kglink.model.losses import Softmax
-from kglink.model.precision import Precision, autocast
-from kglink.model.scorer import Scorer
-from kglink.schema import Side
-from kglink.training.fused import ROUND_CANDIDATES, ROUND_QUERIES, Penalty, SoftmaxOfProducts, padded
+from kglink.model.precision import Precision
+from kglink.model.scorer import Scorer, View
+from kglink.schema import Pair, Side
+from kglink.training.fused import Penalty, fused_losses, products
 
 SMALLEST_16_BIT_PRODUCT = 1 << 24  # Multiplications. Below this, casting costs more than it saves.
 
 
-@dataclass(frozen=True)
+class QueryLosses(NamedTuple):
+    """The `losses [m]` of some of this process's queries, with their `relations [m]`."""
+
+    pair: str
+    side: Side
+    relations: Tensor
+    losses: Tensor
+
+
 class Objective:
     """`n3` and `l2` weigh the penalties, which a scorer that normalises its vectors does without."""
 
-    precision: Precision
-    n3: float
-    l2: float
+    def __init__(self, model: LinkModel, n3: float = 0.0, l2: float = 0.0) -> None:
+        self.model, self.n3, self.l2 = model, n3, l2
+        self.views = [*dict.fromkeys(v for _, scorer in model.each_scorer() for v in scorer.views.values())]
 
-    def of_queries(
+    def share(
+        self, batch: Batch, encoded: dict[Call, Encoded]
+    ) -> tuple[dict[Any, Encoded], dict[View, Tensor]]:
+        """This process's vectors for each view and each query reader, and all candidates. Collective."""
+        vectors: dict[Any, Encoded] = {view: self._sum(view, batch, encoded) for view in self.views}
+        vectors |= {c.query: Encoded(e.vectors) for c, e in encoded.items() if c.query or c == ANCHOR}
+        pools = [batch.pools.get(type) for type, _ in self.views]
+        tensors: list[Any] = [own.vectors for own in vectors.values()] + [
+            own.states for own in vectors.values()
+        ]
+        tensors, candidates = exchange(
+            self.model.world, tensors, pools + [None] * (len(tensors) - len(pools))
+        )
+        for key, own, states in zip(vectors, tensors, tensors[len(vectors) :], strict=False):
+            vectors[key] = Encoded(own, states, vectors[key].mask)
+        seed_dropout(self.model.world.device, batch.seed)  # For the decoders.
+        return vectors, {view: c for view, c in zip(self.views, candidates, strict=False) if c is not None}
+
+    def loss(
         self,
-        scorer: Scorer,
-        side: Side,
-        given: Tensor,
-        relations: Tensor,
-        answers: Tensor,
-        pool: Tensor,
-        known: Tensor,
-        log_weights: Tensor | None = None,
-    ) -> Tensor:
-        """given and answers [m, dim], relations [m], pool [n, dim], known [2, k], log_weights [n] -> [m]."""
-        shifts = log_weights if isinstance(scorer.loss, Softmax) else None
-        queries = scorer.queries(given, relations, side)
-        positives = scorer.score_each(queries, scorer.candidates(answers))
-        losses = self._against_pool(scorer, queries, positives, scorer.candidates(pool), known, shifts)
-        return losses + self._of_relations(scorer, scorer.directed(relations, side))
+        batch: Batch,
+        vectors: dict[Any, Encoded],
+        candidates: dict[View, Tensor],
+        part: int = 0,
+        parts: int = 1,
+    ) -> tuple[Tensor, list[QueryLosses]]:
+        """This process's share of the step's mean loss, and each query's loss: for one `part` of its triples.
 
-    def of_entities(self, scorer: Scorer, heads: Tensor, tails: Tensor) -> Tensor | float:
-        """heads and tails [m, dim] -> their penalty [m], which is the same for both sides."""
-        return sum(self._penalty(scorer, scorer.decoder.factors(vectors)) for vectors in (heads, tails))
+        Sums over the step's global count add up to its mean, however uneven the processes' shares are.
+        """
+        pairs = self.model.schema.pairs.values()
+        queries = sum(batch.totals[pair.name] * len(pair.trained_sides) for pair in pairs)
+        sums, details = [], []
+        for pair in pairs:
+            count = len(batch.pairs[pair.name])
+            rows = slice(count * part // parts, count * (part + 1) // parts)
+            if rows.start == rows.stop:
+                continue
+            scorers = range(len(self.model.scorers[pair.name]))
+            by_side = zip(
+                *(self._of_scorer(batch, pair, n, rows, vectors, candidates) for n in scorers), strict=True
+            )
+            for side, (first, *others) in zip(pair.trained_sides, by_side, strict=True):
+                losses = sum(others, first)
+                if (weights := batch.extras[pair.name].get("weight")) is not None:
+                    losses = losses * weights[rows]
+                sums.append(losses.sum() * (pair.weight / queries))
+                details.append(QueryLosses(pair.name, side, batch.pairs[pair.name][rows, 1], losses.detach()))
+        # Without triples the loss is 0. It still hangs on the candidates, as the others send their gradients.
+        return torch.stack(sums or [next(iter(candidates.values()))[:0].sum()]).sum(), details
+
+    def _sum(self, view: View, batch: Batch, encoded: dict[Call, Encoded]) -> Encoded:
+        """The sum of a view's encoders, with the states of the first that has any."""
+        (type, names), parts = view, []
+        for name in names:
+            part = encoded[Call(type, name)]
+            if len(names) > 1 and self.model.encoders[type][name].traits.by_id:
+                part = Encoded(part.vectors * batch.per_step[Call(type, name)]["kept"][:, None])
+            parts.append(part)
+        vectors = sum((part.vectors for part in parts[1:]), parts[0].vectors)
+        return next((part for part in parts if part.states is not None), parts[0])._replace(vectors=vectors)
+
+    def _of_scorer(
+        self,
+        batch: Batch,
+        pair: Pair,
+        number: int,
+        rows: slice,
+        vectors: dict[Any, Encoded],
+        pools: dict[View, Tensor],
+    ) -> Iterator[Tensor]:
+        """For each side, the losses [m] that one scorer gives some rows of the batch's triples of a pair."""
+        scorer, decoder = self.model.scorers[pair.name][number], self.model.scorers[pair.name][number].decoder
+        heads, relations, tails = batch.pairs[pair.name][rows].T
+        ends = [vectors[scorer.views[type]] for type in (pair.head, pair.tail)]
+        if not decoder.has_outputs:
+            ends = [Encoded(end.vectors) for end in ends]
+        head, tail = ends[0].at(heads), ends[1].at(tails)
+
+        # Both sides have the entities' penalty in common, and any loss of the decoder's further outputs.
+        common = sum(self._penalty(scorer, decoder.factors(end.vectors)) for end in (head, tail))
+        if (outputs := decoder.outputs(head, relations, tail)) is not None:
+            extras = {name: column[rows] for name, column in batch.extras[pair.name].items()}
+            if (further := scorer.loss.of_outputs(outputs, extras)) is not None:
+                common = common + further
+
+        for side in pair.trained_sides:
+            given, answers = (head.vectors, tail.vectors) if side == "tail" else (tail.vectors, head.vectors)
+            if scorer.query:
+                given = vectors[pair.name, number, side].vectors[rows]
+            known, type = batch.known[pair.name, side], pair.answer_type(side)
+            if len(relations) < len(batch.pairs[pair.name]):
+                known = known[:, (known[0] >= rows.start) & (known[0] < rows.stop)]
+                known = torch.stack([known[0] - rows.start, known[1]])
+            queries = scorer.queries(given, relations, side)
+            positives = scorer.score_each(queries, scorer.candidates(answers))
+            candidates = scorer.candidates(pools[scorer.views[type]])
+            shifts = batch.pools[type].log_weights
+            losses = query_losses(scorer, queries, positives, candidates, known, shifts, self.model.precision)
+            yield losses + self._of_relations(scorer, scorer.directed(relations, side)) + common
 
     def _of_relations(self, scorer: Scorer, relations: Tensor) -> Tensor | float:
         if (factors := scorer.decoder.relation_factors()) is None:
@@ -54,44 +146,32 @@ class Objective:
         return each.index_select(0, relations) if isinstance(each, Tensor) else each
 
     def _penalty(self, scorer: Scorer, factors: Tensor) -> Tensor | float:
-        return (
-            Penalty.apply(factors, self.n3, self.l2) if (self.n3 or self.l2) and not scorer.normalize else 0.0
-        )
+        is_penalised = (self.n3 or self.l2) and not scorer.normalize
+        return Penalty.apply(factors, self.n3, self.l2) if is_penalised else 0.0
 
-    def _against_pool(
-        self,
-        scorer: Scorer,
-        queries: Tensor,
-        positives: Tensor,
-        candidates: Tensor,
-        known: Tensor,
-        shifts: Tensor | None,
-    ) -> Tensor:
-        count, is_large = len(queries), len(queries) * candidates.numel() >= SMALLEST_16_BIT_PRODUCT
-        # Cosines differ only in their last bits before the temperature spreads them, so they keep all 32.
-        if self.precision == "fp32" or scorer.normalize or not (is_large and scorer.decoder.is_dot_product):
-            negatives = scorer.score(queries, candidates)
-            negatives = negatives if shifts is None else negatives + shifts
-            return scorer.loss(
-                positives, negatives.index_put(tuple(known), negatives.new_full((), -torch.inf))
-            )
-        if self.precision == "bf16" and type(scorer.loss) is Softmax:
-            return SoftmaxOfProducts.apply(
-                positives - scorer.loss.margin, scorer.tempered(queries), candidates, known, shifts
-            )
-        with autocast(queries.device, self.precision):
-            negatives = scorer.score(padded(queries, ROUND_QUERIES), padded(candidates, ROUND_CANDIDATES))
-        if shifts is not None:
-            negatives = negatives + padded(shifts, ROUND_CANDIDATES, negatives.dtype)
-        with torch.no_grad():  # In place and unseen by autograd, as a loss has no gradient at -inf.
-            negatives[:, len(candidates) :] = -torch.inf
-            negatives.index_put_(tuple(known), negatives.new_full((), -torch.inf))
-        return scorer.loss(padded(positives, ROUND_QUERIES), negatives)[:count]
 
-    def of_outputs(
-        self, scorer: Scorer, heads: Encoded, relations: Tensor, tails: Encoded, extras: dict[str, Tensor]
-    ) -> Tensor | float:
-        """The further loss [m] of a decoder that has outputs."""
-        outputs = scorer.decoder.outputs(heads, relations, tails)
-        losses = None if outputs is None else scorer.loss.of_outputs(outputs, extras)
-        return 0.0 if losses is None else losses
+def query_losses(
+    scorer: Scorer,
+    queries: Tensor,
+    positives: Tensor,
+    candidates: Tensor,
+    known: Tensor,
+    log_weights: Tensor | None,
+    precision: Precision,
+) -> Tensor:
+    """queries [m, width], positives [m], candidates [n, width], known [2, k], log_weights [n] -> [m]."""
+    shifts = log_weights if isinstance(scorer.loss, Softmax) else None
+    is_large = len(queries) * candidates.numel() >= SMALLEST_16_BIT_PRODUCT
+    # Cosines differ only in their last bits before the temperature spreads them, so they keep all 32.
+    in_16_bits = precision != "fp32" and is_large and scorer.decoder.is_dot_product and not scorer.normalize
+    if in_16_bits and precision == "bf16" and type(scorer.loss) is Softmax:
+        return fused_losses(scorer, queries, positives, candidates, known, shifts)  # The same, but faster.
+
+    if in_16_bits:
+        negatives = products(scorer.tempered(queries), candidates, precision)
+    else:
+        negatives = scorer.score(queries, candidates)
+    if shifts is not None:
+        negatives = negatives + shifts
+    negatives = negatives.index_put(tuple(known), negatives.new_full((), -torch.inf))
+    return scorer.loss(positives, negatives)

@@ -6,26 +6,36 @@ from typing import Any
 
 from kglink.batching.sampler import Sampler
 from kglink.data.graph import Graph
+from kglink.distributed.launch_checks import OPTIONS, training_options
 from kglink.distributed.world import World
 from kglink.errors import InputError
-from kglink.model.encoders.embedding import Embedding
+from kglink.model.precision import Precision, fastest, is_fast
 from kglink.model.saving import describe
 from kglink.model.specs import import_object
 from kglink.prediction.predictor import LinkPredictor
+from kglink.support.console import note
 from kglink.training.arguments import TrainingArguments, TrainSettings
 from kglink.training.defaults import with_defaults
-from kglink.training.run.memory_estimate import check_fits, estimate
+from kglink.training.run.automatic import Automatic
 from kglink.training.run.warm_start import WarmStart, restore_fitted
 
 
-def fit_model(model: LinkPredictor, graph: Graph, args: TrainingArguments, world: World) -> TrainingArguments:
-    """Fit the encoders, unless the model has been trained before, and return `args` with its defaults."""
+def fit_model(
+    model: LinkPredictor, graph: Graph, args: TrainingArguments, world: World, choose: Automatic
+) -> tuple[TrainingArguments, str]:
+    """Fit the encoders, unless the model has been trained before.
+
+    Returns `args` with nothing left open, and the words for what decided the precision.
+    """
+    args = _with_launcher_options(args, world)
     if args.warm_start and Path(args.warm_start).resolve().is_relative_to(args.output.resolve()):
         raise InputError(
             f"train.warm_start: {args.warm_start} is in this run's `output`; choose another output"
         )
     if not model.is_built:
+        given = model.dim or None
         model.fit(graph, args.seed)
+        model.dim = choose("dim", given, model.dim)
     elif model.graph is not graph:
         if graph.schema != model.schema or any(
             not e.ids.equals(model.graph.entities[t].ids) for t, e in graph.entities.items()
@@ -33,16 +43,49 @@ def fit_model(model: LinkPredictor, graph: Graph, args: TrainingArguments, world
             raise InputError("the model was trained on other entities or relations; see train.warm_start")
         model.use(graph)
     for type, encoder in model.each_encoder():
-        if isinstance(encoder, Embedding) and encoder.fitted["count"] != len(graph.entities[type]):
+        if encoder.traits.by_id and encoder.traits.table_rows != len(graph.entities[type]):
             raise InputError(f"entities were added to {type!r} after training; see train.warm_start")
-    args = with_defaults(args, model, world)
-    if "fp16" in world.gather_objects(args.precision):
-        args.precision = "fp16"  # GPUs may differ, and gradients that are summed must have one loss scale.
-    if args.precision != model.precision and any(encoder.lockstep for _, encoder in model.each_encoder()):
+    args = with_defaults(args, model, choose)
+    if args.workers is None:
+        args.workers = 2 if world.device.type == "cuda" else 0  # On a CPU they would take training's cores.
+    precision, decided_by = _precision(args, world, choose)
+    if "fp16" in world.gather_objects(precision) and precision != "fp16":
+        precision, decided_by = "fp16", "another GPU"  # Gradients that are summed must have one loss scale.
+    if precision != model.precision and any(encoder.lockstep for _, encoder in model.each_encoder()):
         raise InputError(f"train.precision: must be {model.precision}, in which FSDP has sharded this model")
-    model.precision = "fp32" if args.precision == "auto" else args.precision
-    check_fits(estimate(model, args, world.size), world)
+    model.precision = args.precision = precision
+    return args, decided_by
+
+
+def _with_launcher_options(args: TrainingArguments, world: World) -> TrainingArguments:
+    args = args.model_copy()
+    for key, value in training_options(world.size).items():
+        default, given = TrainSettings.model_fields[key].default, getattr(args, key)
+        if value <= 0 or (given not in (default, value) and value != default):
+            raise InputError(
+                f"Accelerate's {OPTIONS[key]}: must be above 0, and agree with train.{key} (got {value})"
+            )
+        if value != default:
+            note(f"--{OPTIONS[key]} sets train.{key} to {value}")
+            setattr(args, key, value)
     return args
+
+
+def _precision(args: TrainingArguments, world: World, choose: Automatic) -> tuple[Precision, str]:
+    launched, kept = world.accelerator.mixed_precision, choose.kept.get("precision")
+    if args.precision != "auto":
+        overrides = ", which overrides --mixed_precision" if launched not in ("no", args.precision) else ""
+        precision, decided_by = args.precision, f"train.precision{overrides}"
+    elif launched != "no":
+        precision, decided_by = launched, "--mixed_precision"
+    elif kept and is_fast(world.device, kept):
+        precision, decided_by = kept, "train.precision=auto when the run began"
+    else:
+        precision, decided_by = fastest(world.device), "train.precision=auto for this hardware"
+        choose.kept["precision"] = precision
+    if precision == "fp16" and world.device.type != "cuda":
+        raise InputError(f"{decided_by.partition(',')[0]}: fp16 needs a GPU; use bf16, or leave it out")
+    return precision, decided_by
 
 
 def make_weights(model: LinkPredictor, args: TrainingArguments, world: World, resuming: bool) -> None:

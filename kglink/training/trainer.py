@@ -4,10 +4,13 @@ from collections.abc import Sequence
 from contextlib import closing
 from typing import Any
 
+from accelerate import Accelerator
+
 from kglink.data.graph import Graph
+from kglink.distributed.accelerator import accelerator_for
 from kglink.distributed.signals import stopping_on_signals
 from kglink.distributed.world import World
-from kglink.errors import Interrupted
+from kglink.errors import InputError, Interrupted
 from kglink.evaluation.metrics import Metric
 from kglink.model.saving import load_weights
 from kglink.prediction.predictor import LinkPredictor
@@ -15,9 +18,12 @@ from kglink.support.console import note
 from kglink.training.arguments import TrainingArguments
 from kglink.training.callbacks import Callback
 from kglink.training.loop import Loop
+from kglink.training.optimizer import MakeOptimizer, MakeScheduler
 from kglink.training.reporting.display import Display
 from kglink.training.reporting.trackers import Tracker
+from kglink.training.run.automatic import Automatic
 from kglink.training.run.folder import RunFolder
+from kglink.training.run.memory_estimate import check_fits, estimate
 from kglink.training.run.results import conclude
 from kglink.training.run.state import State
 from kglink.training.setup import fit_model, resolved_config
@@ -25,7 +31,13 @@ from kglink.training.validation import Validation
 
 
 class Trainer:
-    """Trains `model` on `graph`, on the processes that were launched. `config` is recorded with the run."""
+    """Trains `model` on `graph`, on the processes that were launched. `config` is recorded with the run.
+
+    The weights are made when training starts, so an `optimizer` and a `scheduler` of your own are functions.
+    `optimizer(groups)` gets all dense weights as torch's parameter groups, each with a `part` of
+    `transformer`, `networks` or `relations`. `scheduler(optimizer)` replaces warm-up and decay for the
+    weights that the optimiser holds, and steps once a step. Tables are always trained by Adagrad.
+    """
 
     _state: State
 
@@ -38,12 +50,19 @@ class Trainer:
         metrics: Sequence[Metric] = (),
         callbacks: Sequence[Callback] = (),
         config: dict[str, Any] | None = None,
+        optimizer: MakeOptimizer | None = None,
+        scheduler: MakeScheduler | None = None,
     ) -> None:
+        for name, make, given in (("optimizer", optimizer, "groups"), ("scheduler", scheduler, "optimizer")):
+            if make is not None and not callable(make):
+                raise InputError(f"{name}: give a function: lambda {given}: {type(make).__name__}({given})")
         self.model, self.graph, self.metrics, self.callbacks = model, graph, metrics, callbacks
-        self.world = World.launched()
-        self.args = fit_model(model, graph, args or TrainingArguments(), self.world)
+        self.world, args = World.launched(), args or TrainingArguments()
+        self._automatic = Automatic(None if args.overwrite else args.output)
+        self.args, self._precision_by = fit_model(model, graph, args, self.world, self._automatic)
+        check_fits(estimate(model, self.args, self.world.size), self.world)
         self._config, self._run = config, RunFolder(self.args.output, self.world)
-        self._asked_to_stop = False
+        self._own, self._asked_to_stop = (optimizer, scheduler), False
 
     @property
     def step(self) -> int:
@@ -58,10 +77,11 @@ class Trainer:
         """Train or resume, and leave the best weights in the model. Returns the content of `metrics.json`."""
         run, self._asked_to_stop = self._run, False
         self._any_callbacks = self.world.any(bool(self.callbacks))  # Some processes may have none.
-        with run.claimed(), stopping_on_signals(self.world):
+        accelerating = accelerator_for(self.world, self.model.precision)
+        with run.claimed(), stopping_on_signals(self.world), accelerating as accelerator:
             if self.args.overwrite:
                 run.clear()
-            self._state = state = State(self.model, self.args, self.world)
+            self._state = state = State(self.model, self.args, self.world, accelerator.scaler, *self._own)
             if state.is_over and (finished := run.finished_metrics(self.step, dict(self.args.mix))):
                 note(f"{run.path} is finished. More train.epochs extend it; --overwrite replaces it.")
                 self.model.records = self.model.saved_records(run.path)
@@ -69,27 +89,30 @@ class Trainer:
                 self.model.eval()
                 return finished
             try:
-                metrics = self._finish_run()
+                metrics = self._finish_run(accelerator)
             except Interrupted:
                 where = f"and saved at step {self.step}" if self.step else "before the first step"
                 raise Interrupted(f"stopped {where}; the same command resumes") from None
         self._call("on_end", metrics)
         return metrics
 
-    def _finish_run(self) -> dict[str, Any]:
-        run, state = self._run, self._state
+    def _finish_run(self, accelerator: Accelerator) -> dict[str, Any]:
+        run, state, world, precision = self._run, self._state, self.world, self.model.precision
+        note(f"{world.size} process(es) on {world.device.type} in {precision}, set by {self._precision_by}")
+        if world.is_main:
+            self._automatic.save(run.path)
         if state.resumed_from is not None:
             note(f"resuming {run.path} from step {self.step}")
         config = resolved_config(self.model, self.args, self._config)
         run.start(config, logged_up_to=self.step - (state.progress.pending is not None))
         tracker = Tracker(self.world.accelerator, self.args, config, state.resumed_from is not None)
         with closing(tracker), Display() as display:
-            self._run_loop(tracker, display)
+            self._run_loop(accelerator, tracker, display)
             display.busy("evaluating and saving the best model")
             state.load_best()
             return conclude(self.model, self.args, self.metrics, run, tracker, config, self._facts())
 
-    def _run_loop(self, tracker: Tracker, display: Display) -> None:
+    def _run_loop(self, accelerator: Accelerator, tracker: Tracker, display: Display) -> None:
         def log(record: dict[str, Any]) -> None:
             self._run.log(record)
             tracker.log(self.step, record)
@@ -98,9 +121,9 @@ class Trainer:
         validation = Validation(self._state, self.metrics)
         try:
             if not self._state.is_over:
-                validation.rehearse()
+                validation.sanity_check()
             self._call("on_start")
-            Loop(self._state, validation, display, lambda: self._call("on_step"), log).run()
+            Loop(self._state, validation, display, lambda: self._call("on_step"), log).run(accelerator)
         except Interrupted:
             if self.step:  # A checkpoint of no work would only stand in the way of a changed config.
                 self._state.save()

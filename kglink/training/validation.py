@@ -13,8 +13,6 @@ from kglink.evaluation.calibration.weight_fitting import fit_score_weights
 from kglink.evaluation.evaluator import evaluate
 from kglink.evaluation.metrics import Metric, look_up
 from kglink.model.encoders.catalogue_pass import BLOCK_COST
-from kglink.model.encoders.running import run_encoder
-from kglink.model.encoders.text.transformer import Transformer
 from kglink.model.precision import autocast
 from kglink.model.saving import save_weights
 from kglink.prediction.predictor import LinkPredictor
@@ -23,7 +21,7 @@ from kglink.ranking.exact_scores import QUERY_CHUNK
 from kglink.schema import Split
 from kglink.training.run.state import State
 
-REHEARSED_TOKENS = 100_000
+CHECKED_TOKENS = 100_000
 
 
 def held_out_splits(model: LinkPredictor) -> list[Split]:
@@ -69,7 +67,7 @@ class Validation:
             progress.stopped_early |= self.args.patience is not None and progress.stale >= self.args.patience
         return metrics
 
-    def rehearse(self) -> None:
+    def sanity_check(self) -> None:
         """Evaluate a few queries, so that a failure shows before the first epoch and not after the last."""
         if self.splits:
             catalogue = ModelCatalogue(self.model.eval(), self._stand_ins())
@@ -83,16 +81,15 @@ class Validation:
         """Where a whole pass of a transformer is slow: encode its dearest block, and make up vectors."""
         model, world, stand_ins = self.model, self.model.world, {}
         for type, encoder in model.each_encoder():
-            costs = (
-                encoder.costs(model.inputs(type, encoder.name)) if isinstance(encoder, Transformer) else None
-            )
-            if costs is not None and costs.sum() > REHEARSED_TOKENS:
+            is_slow = encoder.traits.backbone is not None
+            costs = encoder.costs(model.inputs(type, encoder.name)) if is_slow else None
+            if costs is not None and costs.sum() > CHECKED_TOKENS:
                 rows = np.sort(costs.argsort()[-max(BLOCK_COST // int(costs.max()), 1) :])
                 inputs = {
                     k: v.to(world.device) for k, v in take(model.inputs(type, encoder.name), rows).items()
                 }
                 with autocast(world.device, model.precision):
-                    run_encoder(encoder, inputs, model.dim)
+                    encoder.checked_call(inputs, model.dim)
                 stand_ins[type, encoder.name] = Sharded.zeros(len(costs), (model.dim,), world)
-                stand_ins[type, encoder.name].local.normal_()
+                stand_ins[type, encoder.name].local.normal_(generator=torch.Generator(world.device))
         return stand_ins

@@ -11,7 +11,7 @@ import pyarrow as pa
 import kglink
 from benchmarks.running import CORES, MINILM, call, serve
 from benchmarks.turns import in_turn
-from kglink.model.precision import autocast, choose_precision
+from kglink.model.precision import autocast, fastest
 
 TEXTS = 10_000
 
@@ -32,7 +32,7 @@ def encode(folder: str, data: str) -> dict[str, Any]:
     inputs = encoder.prepare(entities)
     world.barrier()
     start = time.perf_counter()
-    with autocast(world.device, choose_precision(world.device, "auto")):
+    with autocast(world.device, fastest(world.device)):
         kglink.encode_catalogue(lambda rows: encoder(rows).vectors, inputs, world)
     world.barrier()
     return {"rate": TEXTS / (time.perf_counter() - start)}

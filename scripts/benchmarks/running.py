@@ -61,6 +61,10 @@ def call(module: str, function: str, processes: int = 1, **arguments: Any) -> di
 
 def serve(*functions: Callable[..., dict[str, Any]]) -> None:
     """The other end of `call`."""
+    if functions[0].__globals__.get("kglink"):  # Our side runs as the command line does.
+        from kglink.cli.process import join
+
+        join()
     result = {function.__name__: function for function in functions}[sys.argv[1]](**json.loads(sys.argv[2]))
     if os.environ.get("RANK", "0") == "0":
         print(json.dumps(result), flush=True)

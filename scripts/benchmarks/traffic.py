@@ -16,7 +16,6 @@ import torch.distributed as dist
 import kglink
 from benchmarks.ours import IDS, Finish, Finished, text_config, trainer_for
 from benchmarks.running import call, serve, wn18rr_config
-from kglink.training.routing import RoutingCollate
 
 TRIPLES_EACH = {"ids": 1024, "text": 32}
 STEPS = 4
@@ -63,10 +62,14 @@ def _planning_ms(graph: kglink.Graph, processes: int) -> float:
     """One process's sampler and collate, for one step of ids."""
     size, negatives = TRIPLES_EACH["ids"] * processes, kglink.Negatives(**IDS["negatives"])
     sampler = kglink.Sampler(graph, size, processes=processes, negatives=negatives)
+    model = kglink.LinkPredictor(graph.schema)
+    model.fit(graph)
+    model.world = kglink.World()
+    collate = model.collate()
     steps, start = len(graph.triples("links", "train")) // size, time.perf_counter()
     for epoch in range(5):
         sampler.set_epoch(epoch)
-        list(map(RoutingCollate(graph, {}, ["entity"], processes), islice(sampler, steps)))
+        list(map(collate, islice(sampler, steps)))
     return round(1000 * (time.perf_counter() - start) / (5 * steps), 1)
 
 

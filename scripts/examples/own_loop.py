@@ -1,5 +1,7 @@
 """A plain Accelerate loop around one's own module, with kglink's sampler, collate and evaluator.
 
+It gives the same result on any number of processes.
+
 kglink example data/example
 accelerate launch --config_file accelerate_config.yaml scripts/examples/own_loop.py data/example
 """
@@ -16,31 +18,21 @@ from torch.utils.data import DataLoader
 
 import kglink
 
-BUCKETS, DIM, EPOCHS = 8192, 64, 3
+BUCKETS, DIM, EPOCHS, TEMPERATURE = 8192, 64, 5, 0.1
 
 
 class Model(nn.Module):
-    def __init__(self, schema):
+    def __init__(self):
         super().__init__()
-        self.schema = schema
         self.words = nn.EmbeddingBag(BUCKETS, DIM, padding_idx=0)
-        self.decoders = nn.ModuleDict({name: kglink.DistMult() for name in schema.pairs})
-        for name, pair in schema.pairs.items():
-            self.decoders[name].build(2 * len(pair.relations), DIM)
 
-    def encode(self, tokens):
-        return F.normalize(self.words(tokens), dim=-1)
+    def forward(self, tokens):
+        """{type: tokens [n, length]} -> {type: vectors [n, DIM]}. It also runs on no rows, as DDP needs."""
+        return {type: F.normalize(self.words(rows), dim=-1) for type, rows in tokens.items()}
 
-    def forward(self, batch):
-        """{"tokens": {type: [n, length]}, "pairs": {name: [m, 3]}} -> {name: scores [m, n]} of the tails."""
-        vectors = {type: self.encode(tokens) for type, tokens in batch["tokens"].items()}
-        scores = {}
-        for name, triples in batch["pairs"].items():  # An empty pair runs too, so DDP sees every weight.
-            pair, decoder = self.schema.pairs[name], self.decoders[name]
-            scores[name] = 10 * decoder.score(
-                decoder.queries(vectors[pair.head][triples[:, 0]], triples[:, 1]), vectors[pair.tail]
-            )
-        return scores
+
+def score(heads, relations, tails):
+    return (heads * tails).sum(-1)
 
 
 def tokenize(text):
@@ -49,7 +41,8 @@ def tokenize(text):
     ]
 
 
-accelerator = Accelerator(cpu=not torch.cuda.is_available())
+accelerator = Accelerator(cpu=not torch.cuda.is_available(), step_scheduler_with_optimizer=False)
+world = kglink.World(accelerator)
 defines = {
     "head": "class",
     "tail": "module",
@@ -65,30 +58,39 @@ inputs = {
     type: {"tokens": kglink.Ragged.from_lists([tokenize(text) for text in entities.texts(["name", "doc"])])}
     for type, entities in graph.entities.items()
 }
-sampler = kglink.Sampler(graph, 128, rank=accelerator.process_index, processes=accelerator.num_processes)
+sampler = kglink.Sampler(graph, 128, rank=world.rank, processes=world.size)
 loader = DataLoader(sampler, batch_size=None, collate_fn=kglink.Collate(graph, inputs))
 
 torch.manual_seed(0)
-model = Model(graph.schema)
-model, optimizer = accelerator.prepare(model, torch.optim.Adam(model.parameters(), 0.05))  # Not the loader.
+model = Model()
+optimizer = torch.optim.Adam(model.parameters(), 0.2, eps=1e-6)
+scheduler = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, EPOCHS * len(loader))
+model, optimizer, scheduler = accelerator.prepare(model, optimizer, scheduler)  # Not the loader.
 
 for epoch in range(EPOCHS):
     sampler.set_epoch(epoch)
     for batch in loader:
         batch = batch.to(accelerator.device)
-        tokens = {type: attached.inputs["tokens"] for type, attached in batch.entities.items()}
-        scores = model({"tokens": tokens, "pairs": batch.pairs})
-        # Negatives are the entities attached on this process. `batch.pools` is for sharing them among all.
-        loss = sum(F.cross_entropy(scores[name], batch.pairs[name][:, 2], reduction="sum") for name in scores)
+        vectors = model({type: attached.inputs["tokens"] for type, attached in batch.entities.items()})
+        # Each process has encoded some of the step's candidates. Now all get all of them.
+        candidates = kglink.share_candidates(world, batch, vectors)["module"]
+
+        classes, relations, modules = batch.pairs["defined_in"].T
+        queries = vectors["class"][classes] / TEMPERATURE
+        positives = score(queries, relations, vectors["module"][modules])
+        negatives = queries @ candidates.T
+        negatives[tuple(batch.known["defined_in", "tail"])] = -torch.inf  # Right answers are no negatives.
+        losses = -torch.cat([positives[:, None], negatives], 1).log_softmax(1)[:, 0]
+
         # DDP takes the mean over the processes. This makes it the mean over the triples, however uneven.
-        accelerator.backward(loss * accelerator.num_processes / sum(batch.totals.values()))
+        accelerator.backward(losses.sum() * world.size / batch.totals["defined_in"])
         optimizer.step()
+        scheduler.step()
         optimizer.zero_grad()
 
-model, world = accelerator.unwrap_model(model).eval(), kglink.World(accelerator)
+model = accelerator.unwrap_model(model).eval()
 vectors = {
-    type: kglink.encode_catalogue(lambda rows: model.encode(rows["tokens"]), inputs[type], world)
-    for type in inputs
+    type: kglink.encode_catalogue(lambda rows: model(rows)["tokens"], inputs[type], world) for type in inputs
 }
-metrics = kglink.evaluate(kglink.Catalogue(graph, vectors, dict(model.decoders)), "test").metrics
-accelerator.print(f"test MRR {metrics['mrr']:.3f} on {accelerator.num_processes} processes")
+metrics = kglink.evaluate(kglink.Catalogue(graph, vectors, {"defined_in": score}), "test").metrics
+accelerator.print(f"test MRR {metrics['mrr']:.4f} on {world.size} processes")

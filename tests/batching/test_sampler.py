@@ -14,7 +14,6 @@ import kglink
 from kglink.batching import orders
 from kglink.batching.division import fill
 from kglink.batching.sampler import Cursor
-from kglink.training.routing import RoutingCollate
 from tests.launch import SHARED_DATA
 
 ORDERS = ["random", "by_head", "by_tail", "neighbourhood"]
@@ -220,18 +219,34 @@ def test_a_neighbourhood_is_divided_evenly_even_if_it_is_one_group():
 @pytest.mark.parametrize("seed", range(6))
 def test_planned_routes_are_what_the_processes_would_ask_of_each_other(seed):
     graph, size = random_graph(np.random.default_rng(seed)), 2 + seed % 3
-    collate, negatives = RoutingCollate(graph, {}, "abc", size), kglink.Negatives(uniform=seed)
+    collate, negatives = kglink.Collate(graph), kglink.Negatives(uniform=seed)
     samplers = [kglink.Sampler(graph, 9, rank=r, processes=size, negatives=negatives) for r in range(size)]
     for shares, type in product(zip(*samplers, strict=True), "abc"):
         batches = [*map(collate, shares)]
         ids = [batch.entities[type].ids for batch in batches]
-        for rank, route in enumerate(batch.routes[type] for batch in batches):
+        both = zip(batches, shares, strict=True)
+        routes = [kglink.Embedding().step_inputs(b.entities[type], share, type)["route"] for b, share in both]
+        for rank, route in enumerate(routes):
             served = [(own[own % size == rank] // size).tolist() for own in ids]
             assert [part.tolist() for part in route.wanted.split(route.served)] == served
             asked = [ids[rank][ids[rank] % size == owner].tolist() for owner in range(size)]
             assert [part.tolist() for part in ids[rank][route.order].split(route.asked)] == asked
             assert route.distinct.tolist() == sorted(set(chain(*served)))
             assert torch.equal(route.distinct[route.places], route.wanted)
+
+
+@pytest.mark.parametrize("order", ["random", "neighbourhood"])
+@pytest.mark.parametrize("size", [1, 16, 97, 500])
+def test_a_loader_knows_its_length(toy_graph, order, size):
+    sampler = kglink.Sampler(toy_graph, size, rank=2, processes=3, order=order)
+    loader = torch.utils.data.DataLoader(sampler, batch_size=None, collate_fn=kglink.Collate(toy_graph))
+    assert len(loader) == sum(1 for _ in loader)
+
+
+@pytest.mark.parametrize("settings", [{"order": "by_head"}, {"batch_tokens": 50}])
+def test_a_length_that_changes_with_the_epoch_is_not_guessed(toy_graph, settings):
+    with pytest.raises(TypeError, match="not known with batch_tokens, by_head"):
+        len(kglink.Sampler(toy_graph, 16, **settings))
 
 
 def test_fill_levels_the_loads():

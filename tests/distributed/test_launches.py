@@ -8,14 +8,19 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
+import torch
+import yaml
+from accelerate import PartialState
 from accelerate.commands.launch import _validate_launch_command, launch_command_parser
 from accelerate.utils import prepare_multi_gpu_env
 
 import kglink
+from kglink.distributed.launch_checks import check_launch
 from tests.launch import ROOT, environment, launch
-from tests.toy import write_toy
+from tests.toy import toy_trainer, write_toy
 
 CONFIGS = ROOT / "configs" / "accelerate"
 # Stand-ins for SLURM's commands, which run a job's two nodes on this machine.
@@ -73,6 +78,52 @@ def test_a_setting_of_fsdp_is_refused(options, setting, monkeypatch):
 )
 def test_what_else_a_launcher_asks_for_is_refused(variable, value, setting, monkeypatch):
     assert_refused(launched_with("fsdp.yaml")[1] | {variable: value}, setting, monkeypatch)
+
+
+@pytest.mark.parametrize(
+    ("variables", "override", "message"),
+    [
+        ({"ACCELERATE_DYNAMO_BACKEND": "INDUCTOR"}, "dim=8", "dynamo_backend: is not supported"),
+        ({"ACCELERATE_GRADIENT_ACCUMULATION_STEPS": "2"}, "train.accumulation=3", "agree with train.accum"),
+        ({"ACCELERATE_GRADIENT_ACCUMULATION_STEPS": "0"}, "dim=8", "steps: must be above 0"),
+    ],
+)
+def test_what_training_cannot_do_is_refused(variables, override, message, tmp_path, monkeypatch):
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    with pytest.raises(kglink.InputError, match=message):
+        toy_trainer(write_toy(tmp_path), override)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--cpu --num_processes 2", "num_processes: 2 were asked for and 1 started"),
+        ("--mixed_precision fp16", "--mixed_precision: fp16 needs a GPU"),
+    ],
+)
+def test_a_launch_that_would_be_ignored_is_refused(options, message, tmp_path):
+    command = ["-m", "kglink", "train", write_toy(tmp_path), "train.precision=auto"]
+    result = launch(command, 1, options=options.split(), check=False)
+    assert result.returncode and message in result.stderr and not (tmp_path / "run").exists()
+
+
+def test_options_that_the_launcher_does_not_pass_on_reach_the_run(tmp_path):
+    options = ["--gradient_accumulation_steps", "2", "--gradient-clipping=0.5"]
+    result = launch(["-m", "kglink", "train", write_toy(tmp_path), "train.max_steps=1"], 2, options=options)
+    train = yaml.safe_load((tmp_path / "run" / "config.yaml").read_text())["train"]
+    assert (train["accumulation"], train["clip"], train["batch_size"]) == (2, 0.5, 16)
+    assert "--gradient_accumulation_steps sets train.accumulation to 2" in result.stderr
+    assert "2 process(es)" in result.stderr
+
+
+def test_a_device_without_float64_is_named(monkeypatch, capsys):
+    with pytest.raises(kglink.InputError, match="cannot use the device 'mps': exact ranks need float64"):
+        kglink.World(SimpleNamespace(process_index=0, num_processes=1, device=torch.device("mps")))
+    monkeypatch.setattr(torch.accelerator, "current_accelerator", lambda **_: torch.device("mps"))
+    monkeypatch.setattr(PartialState, "_shared_state", {})
+    check_launch()
+    assert "float64, which it lacks, so this job runs on the CPU" in capsys.readouterr().err
 
 
 def test_the_multi_gpu_config_launches(tmp_path):

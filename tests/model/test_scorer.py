@@ -10,7 +10,7 @@ import kglink
 from kglink.build import build_graph, build_model
 from kglink.config import load_config
 from kglink.schema import Pair
-from kglink.training.objective import Objective
+from kglink.training.objective import query_losses
 from tests.toy import WORDS, toy_trainer
 
 TEXTS = f"{{cites: {WORDS[0]}, like: {WORDS[1]}}}"
@@ -135,22 +135,22 @@ def test_a_margin_is_taken_off_the_answers_score(precision, tolerance):
     scorer = scorer_of(kglink.Dot(), loss=kglink.Softmax(margin=2))
     given, answers, pool = torch.randn(1024, 8) / 2, torch.randn(1024, 8), torch.randn(2048, 8)
     scores = torch.cat([(given * answers).sum(1, keepdim=True) - 2, given @ pool.T], 1)
-    relations, known = torch.zeros(1024, dtype=torch.int64), torch.zeros(2, 0, dtype=torch.int64)
-    losses = Objective(precision, 0, 0).of_queries(scorer, "tail", given, relations, answers, pool, known)
+    known = torch.zeros(2, 0, dtype=torch.int64)
+    losses = query_losses(scorer, given, (given * answers).sum(1), pool, known, None, precision)
     torch.testing.assert_close(losses, -scores.log_softmax(1)[:, 0], atol=tolerance, rtol=0)
 
 
 @pytest.mark.parametrize("precision", ["fp32", "bf16"])
 @pytest.mark.parametrize("loss", [kglink.Softmax, OwnSoftmax, kglink.Margin])
 def test_a_softmax_counts_a_candidate_of_weight_three_as_three(precision, loss):
-    scorer, objective = scorer_of(kglink.Dot(), loss=loss()), Objective(precision, 0, 0)
+    scorer = scorer_of(kglink.Dot(), loss=loss())
     given, answers, pool = torch.randn(1024, 8) / 2, torch.randn(1024, 8), torch.randn(2048, 8)
-    relations, known = torch.zeros(1024, dtype=torch.int64), torch.zeros(2, 0, dtype=torch.int64)
+    positives, known = (given * answers).sum(1), torch.zeros(2, 0, dtype=torch.int64)
     weights = torch.tensor([1, 3]).repeat(1024)
     repeated = pool if loss is kglink.Margin else pool.repeat_interleave(weights, 0)
     torch.testing.assert_close(
-        objective.of_queries(scorer, "tail", given, relations, answers, pool, known, weights.log()),
-        objective.of_queries(scorer, "tail", given, relations, answers, repeated, known),
+        query_losses(scorer, given, positives, pool, known, weights.log(), precision),
+        query_losses(scorer, given, positives, repeated, known, None, precision),
         atol=0.1 if precision == "bf16" else 1e-4,
         rtol=0,
     )

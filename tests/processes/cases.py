@@ -16,9 +16,9 @@ from torch.utils.data import DataLoader
 import kglink
 from kglink.distributed.sharded import Sharded
 from kglink.evaluation.evaluator import gather_results
+from kglink.training.gradients import Gradients
 from kglink.training.mining import Miner
-from kglink.training.optimizer import Optimizer
-from kglink.training.step import Gradients
+from kglink.training.objective import Objective
 from tests.toy import toy_trainer
 
 TEXT = ["entities.paper.encoders.0", "entities.topic.encoders.0"]
@@ -79,21 +79,24 @@ def all_weights(model):
 def train(config, output, overrides):
     trainer = toy_trainer(config, f"output={output}", *overrides)
     model, seen = trainer.model, {"steps": [], "mined": []}
-    compute, reduce, mine, read = Gradients.compute, Optimizer.reduce, Miner.mine, kglink.Transformer.read
-    texts = []
+    zero, share, reduce = Gradients.zero, Objective.share, Gradients.reduce
+    mine, read, texts = Miner.mine, kglink.Transformer.read, []
 
     def recorded_read(self, inputs):
         texts.append(len(inputs["tokens"]))
         return read(self, inputs)
 
-    def recorded_compute(self, host, batch, step, scale):
-        before = sum(texts)
-        result = compute(self, host, batch, step, scale)
-        seen["steps"].append({"batch": batch, "texts": sum(texts) - before})
-        return result
+    def recorded_zero(self):
+        seen["steps"].append({"texts": -sum(texts)})
+        zero(self)
 
-    def recorded_reduce(self, loss):
-        reduced = reduce(self, loss)
+    def recorded_share(self, batch, encoded):
+        seen["steps"][-1]["batch"] = batch
+        return share(self, batch, encoded)
+
+    def recorded_reduce(self, *arguments):
+        reduced = reduce(self, *arguments)
+        seen["steps"][-1]["texts"] += sum(texts)
         if len(seen["steps"]) in (1, 7):  # The first step, and one with a single triple.
             gradients = {name: weight.grad.clone() for name, weight in self.weights.items()}
             for key, (slots, rows) in reduced.rows.items():
@@ -112,8 +115,9 @@ def train(config, output, overrides):
         seen["mined"].append({"step": trainer.step, "lists": lists, "weights": all_weights(model)})
 
     with (
-        patch.object(Gradients, "compute", recorded_compute),
-        patch.object(Optimizer, "reduce", recorded_reduce),
+        patch.object(Gradients, "zero", recorded_zero),
+        patch.object(Objective, "share", recorded_share),
+        patch.object(Gradients, "reduce", recorded_reduce),
         patch.object(Miner, "mine", recorded_mine),
         patch.object(kglink.Transformer, "read", recorded_read),
     ):

@@ -8,7 +8,7 @@ import os
 import pickle
 import shutil
 import sys
-from contextlib import redirect_stdout
+from contextlib import nullcontext, redirect_stdout
 from pathlib import Path
 from unittest.mock import patch
 
@@ -17,7 +17,8 @@ import pyarrow as pa
 import kglink
 from kglink.cli import app
 from kglink.model.fsdp import gathered, is_sharded
-from kglink.training.optimizer import Optimizer
+from kglink.training.gradients import Gradients
+from tests.fp16 import fp16_on_the_cpu
 from tests.processes.cases import TEXT, whole
 from tests.toy import WORDS, toy_trainer
 
@@ -41,6 +42,7 @@ CASES = {
     "lora": [*texts("lora=2", "pooling=last"), "train.negatives.hard=1", "pairs.about.query.encoder=text"],
     "frozen": texts("frozen=true"),
     "bf16": ["train.precision=bf16"],
+    "fp16": ["train.clip=0.05"],
 }
 SETTINGS = {
     "lora": {"FSDP_ACTIVATION_CHECKPOINTING": "true"},
@@ -51,21 +53,22 @@ SETTINGS = {
 
 def train(config, output, overrides):
     trainer = toy_trainer(config, f"output={output}", *SHORT, *overrides)
-    model, reduce, seen = trainer.model, Optimizer.reduce, {"steps": []}
+    model, reduce, seen = trainer.model, Gradients.reduce, {"steps": []}
 
-    def recorded_reduce(self, loss):
-        reduced = reduce(self, loss)
+    def recorded_reduce(self, *arguments):
+        reduced = reduce(self, *arguments)
         seen["steps"].append((reduced.loss, reduced.norm))
         if "gradients" not in seen:
             gradients = {name: weight.grad.clone() for name, weight in self.weights.items()}
             seen["gradients"] = gathered(gradients, self.world)
-        moments = [state["exp_avg"] for state in self.adam.state.values()]
-        seen["held"] = {"dense": len(self.buffer), "gradients": len(self.shards), "moments": held(moments)}
+        moments = [state["exp_avg"] for state in trainer._state.optimizers.dense.state.values()]
+        dense, shards = (held(w.grad for w in some) for some in (self.own + self.of_ddp, self.sharded))
+        seen["held"] = {"dense": dense, "gradients": shards, "moments": held(moments)}
         return reduced
 
-    with patch.object(Optimizer, "reduce", recorded_reduce):
+    with patch.object(Gradients, "reduce", recorded_reduce):
         seen["metrics"] = trainer.train()
-    seen["held"]["backbone"] = held(model.encoders["paper"]["text"].backbone.parameters())
+    seen["held"]["backbone"] = held(w for name, w in model.weights().items() if ".backbone." in name)
     tables = {key: whole(table.rows) for key, table in model.tables().items()}
     return seen | {"weights": gathered(model.weights(), model.world) | tables}
 
@@ -95,7 +98,10 @@ def run_cases(config, results, plain, names):
             if world.is_main:
                 shutil.copytree(plain / "chunks", results / name)
             world.barrier()
-        with patch.dict(os.environ, SETTINGS.get(name, {})):
+        with (
+            patch.dict(os.environ, SETTINGS.get(name, {})),
+            fp16_on_the_cpu(64.0) if name == "fp16" else nullcontext(),
+        ):
             found[name] = train(config, results / name, cases[name])
     found["evaluate"] = printed("evaluate", plain / "chunks")
     found["predict"] = printed("predict", plain / "chunks", "--text", WORDS[3], "--relation", "about")

@@ -5,8 +5,7 @@ import sys
 
 import pytest
 
-from tests.launch import launch
-from tests.toy import write_toy
+from tests.launch import ROOT, launch
 
 # Exit handlers run last to first, so this one looks after kglink's.
 SCRIPT = """
@@ -22,18 +21,18 @@ def report():
 atexit.register(report)
 from kglink.distributed.world import World
 
-World.launched().barrier()
+World.launched().apart.barrier()
 at_work = threads()
 runpy.run_module("kglink", run_name="__main__")
 """
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-def test_no_thread_of_gloo_outlives_a_job(tmp_path):
+@pytest.mark.parametrize("launcher", ["accelerate_config.yaml", "configs/accelerate/fsdp.yaml"])
+def test_no_thread_of_gloo_outlives_a_job(toy_config, tmp_path, launcher):
     (script := tmp_path / "job.py").write_text(SCRIPT)
-    config = write_toy(tmp_path)
     overrides = ["train.max_steps=2", "wandb.mode=disabled", f"output={tmp_path / 'run'}"]
-    launch([script, "train", config, *overrides], 2, cwd=tmp_path)
+    launch([script, "train", toy_config, *overrides], 2, tmp_path, ["--config_file", str(ROOT / launcher)])
     assert json.loads((tmp_path / "run" / "metrics.json").read_text())["train"]["processes"] == 2
     for rank in range(2):
         at_work, at_exit = json.loads((tmp_path / f"{rank}.json").read_text())

@@ -11,7 +11,7 @@ import torch
 
 import kglink
 from kglink.distributed.sharded import load_tensors
-from kglink.model.fsdp import _layers, shard_backbone
+from kglink.model.fsdp import _layer_classes, shard_backbone
 from kglink.training.run.memory_estimate import estimate
 from tests.launch import ROOT, launch
 from tests.processes.fsdp_cases import CASES, LONGER, answers, run_cases, train
@@ -19,8 +19,8 @@ from tests.toy import toy_trainer
 
 SCRIPT = Path(__file__).with_name("fsdp_cases.py")
 FSDP = ["--config_file", str(ROOT / "configs/accelerate/fsdp.yaml")]
-LAUNCHED = {2: ["chunks", "lora", "frozen", "bf16", "warm"], 3: ["chunks", "one_has_all", "resumed"]}
-EXACT = [(processes, case) for processes, cases in LAUNCHED.items() for case in cases if case != "bf16"]
+LAUNCHED = {2: ["chunks", "lora", "frozen", "bf16", "fp16", "warm"], 3: ["chunks", "one_has_all", "resumed"]}
+EXACT = [(processes, case) for processes, cases in LAUNCHED.items() for case in cases if "16" not in case]
 
 
 @pytest.fixture(scope="module")
@@ -59,9 +59,10 @@ def test_losses_norms_gradients_and_weights_are_those_of_one_process(runs, plain
     assert_same_run(runs[processes][0][case], plain[case])
 
 
-def test_bf16_stays_near_one_process(runs, plain):
-    torch.testing.assert_close(runs[2][0]["bf16"]["steps"][0], plain["bf16"]["steps"][0], atol=0, rtol=0.05)
-    assert {weight.dtype for weight in runs[2][0]["bf16"]["weights"].values()} == {torch.float32}
+@pytest.mark.parametrize("case", ["bf16", "fp16"])
+def test_16_bits_stay_near_one_process(runs, plain, case):
+    torch.testing.assert_close(runs[2][0][case]["steps"][0], plain[case]["steps"][0], atol=0, rtol=0.05)
+    assert {weight.dtype for weight in runs[2][0][case]["weights"].values()} == {torch.float32}
 
 
 @pytest.mark.parametrize("processes", LAUNCHED)
@@ -131,8 +132,7 @@ def test_a_model_that_skips_layers_is_refused(trainer):
 def test_the_layers_are_found_in_a_model_that_does_not_name_them(trainer):
     encoder = trainer.model.encoders["paper"]["text"]
     encoder.backbone._no_split_modules = None
-    plugin = SimpleNamespace(auto_wrap_policy=True, transformer_cls_names_to_wrap=None)
-    assert _layers(encoder, plugin) == list(encoder.backbone.encoder.layer)[::-1]
+    assert _layer_classes(encoder.backbone, None) == ["BertLayer"]
 
 
 def test_an_unknown_class_of_layers_is_refused(trainer, monkeypatch):

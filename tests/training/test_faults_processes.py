@@ -49,7 +49,7 @@ def test_a_signal_after_the_last_evaluation_lets_the_run_finish(runs, tmp_path):
     [
         (1, fault("SIGINT", 0), "stopped by a signal"),
         (2, fault("SIGTERM", 0, rank=1), "stopped by a signal"),
-        (2, fault("SIGTERM", 0, inside="rehearse"), "stopped before the first step"),
+        (2, fault("SIGTERM", 0, inside="sanity_check"), "stopped before the first step"),
     ],
 )
 def test_a_signal_during_start_up_leaves_nothing_in_the_way(processes, moment, line, runs, tmp_path):

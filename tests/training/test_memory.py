@@ -2,7 +2,8 @@ import pytest
 
 from kglink import InputError, World
 from kglink.model.link_model import LinkModel
-from kglink.training.optimizer import Optimizer
+from kglink.training.gradients import Gradients
+from kglink.training.optimizer import Optimizers
 from kglink.training.run import memory_estimate as memory
 from tests.toy import toy_trainer
 
@@ -44,7 +45,7 @@ def test_the_estimate_counts_the_weights_that_are_then_made(toy_config):
         w.numel() for w in model.parameters()
     )
     held = [table.rows for table in model.tables().values()]
-    held += Optimizer(model, trainer.args).table_squares.values()
+    held += Optimizers(Gradients(model), trainer.args).table_squares.values()
     assert parts["tables"] == sum(rows.local.nbytes for rows in held)
     assert memory.estimate(model, trainer.args, 4)["tables"] == parts["tables"] / 4
 

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from kglink import InputError
-from kglink.training.step import Gradients
+from kglink.training.run.progress import Progress
 from tests.faults import MINING, NETWORK, assert_same_run, fault, history, snapshot, tensors
 from tests.jobs import Job
 from tests.toy import TRAINING_TRIPLES, toy_trainer, write_toy
@@ -25,14 +25,14 @@ CASES = {
 @pytest.fixture
 def batches(monkeypatch):
     """The triples and candidates of each step that is taken."""
-    seen, compute = {}, Gradients.compute
+    seen, advance = {}, Progress.advance
 
-    def record(self, host, batch, step, *rest):
+    def record(self, batch):
         ids = {type: attached.ids.tolist() for type, attached in batch.entities.items()}
-        seen[step] = ids, {pair: triples.tolist() for pair, triples in batch.pairs.items()}
-        return compute(self, host, batch, step, *rest)
+        seen[self.step + 1] = ids, {pair: triples.tolist() for pair, triples in batch.pairs.items()}
+        advance(self, batch)
 
-    monkeypatch.setattr(Gradients, "compute", record)
+    monkeypatch.setattr(Progress, "advance", record)
     return seen
 
 

@@ -3,17 +3,13 @@
 import json
 import math
 
-import numpy as np
 import pyarrow as pa
 import pytest
 import torch
 
 import kglink
-from kglink.distributed.routes import Route
 from kglink.distributed.sharded import load_tensors
-from kglink.training.encoding import EncoderPass
-from kglink.training.optimizer import FLOOR, Optimizer
-from tests.toy import WORDS, tiny_transformer, toy_trainer, write_toy
+from tests.toy import WORDS, toy_trainer, write_toy
 
 
 @pytest.fixture(scope="module")
@@ -205,63 +201,6 @@ def test_held_out_triples_do_not_reach_the_weights(tmp_path):
     torch.testing.assert_close(
         *(saved_weights(tmp_path / n / "run") for n in ("first", "second")), rtol=0, atol=0
     )
-
-
-def optimizer_with_gradients(config, *overrides):
-    trainer = toy_trainer(config, *overrides)
-    trainer.model.build()
-    trainer.model.place(kglink.World())
-    optimizer = Optimizer(trainer.model, trainer.args)
-    optimizer.buffer.fill_(0.5)
-    for table in optimizer.tables.values():
-        table.receive(Route.to(kglink.World(), torch.tensor([1, 4])), torch.full((2, 16), 3.0))
-    return optimizer
-
-
-def test_clipping_counts_table_rows_and_updates_only_those(toy_config, monkeypatch):
-    monkeypatch.setattr("kglink.training.optimizer.LONGEST_DOT", 20)
-    optimizer = optimizer_with_gradients(toy_config, "train.clip=2", "train.learning_rate.tables=0.25")
-    key, table = next(iter(optimizer.tables.items()))
-    before, reduced = table.rows.local.clone(), optimizer.reduce(torch.tensor(1.0))
-    assert reduced.norm == pytest.approx(math.sqrt(0.25 * (len(optimizer.buffer) - 3) + 3 * 32 * 9))
-    optimizer.update(reduced, 1, 1.0)
-    touched = np.isin(np.arange(table.count), [1, 4])
-    step = 0.25 / math.sqrt(1 + FLOOR)
-    torch.testing.assert_close(
-        before - table.rows.local, step * torch.tensor(touched)[:, None].expand(-1, 16)
-    )
-    squares = optimizer.table_squares[key].local[4].tolist()
-    assert squares == pytest.approx([(3 * 2 / reduced.norm) ** 2] * 16)
-
-
-def test_an_overflow_of_scaled_gradients_skips_the_step_and_halves_the_scale(toy_config):
-    optimizer = optimizer_with_gradients(toy_config)
-    optimizer.loss_scale, optimizer.buffer[0] = 1024.0, torch.inf
-    before = [
-        w.clone() for w in [*optimizer.weights.values(), *(t.rows.local for t in optimizer.tables.values())]
-    ]
-    optimizer.update(optimizer.reduce(torch.tensor(1.0)), 1, 1.0)
-    after = [*optimizer.weights.values(), *(t.rows.local for t in optimizer.tables.values())]
-    assert all(map(torch.equal, before, after)) and optimizer.loss_scale == 512 and not optimizer.buffer.any()
-
-
-def test_gradient_caching_replays_the_same_dropout(tmp_path):
-    model = toy_trainer(write_toy(tmp_path, tiny_transformer(tmp_path / "bert", dropout=0.3))).model
-    model.build()
-    model.place(kglink.World())
-    encoder = model.train().encoders["paper"]["text"]
-    inputs = kglink.batching.collate.take(model.inputs("paper", "text"), np.arange(30))
-    cached = EncoderPass(model, encoder, inputs, pieces=3, seed=5)
-    cached.encoded.vectors.logsumexp(0).sum().backward()
-    cached.finish()
-    weight = encoder.backbone.get_input_embeddings().weight
-
-    # The same pieces with their graphs kept, as if there were room for all of them.
-    whole = torch.cat([cached._run_piece(n).vectors for n in range(3)])
-    (expected,) = torch.autograd.grad(whole.logsumexp(0).sum(), weight)
-    torch.testing.assert_close(weight.grad, expected.to_dense())
-    other = EncoderPass(model, encoder, inputs, pieces=3, seed=6)
-    assert not torch.allclose(other.encoded.vectors, cached.encoded.vectors, atol=0.01)
 
 
 @pytest.mark.gpu

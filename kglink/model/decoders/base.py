@@ -62,6 +62,11 @@ class Decoder(Component):
         """The same [relations, parts, any] of the relations, if they are penalised."""
         return None
 
+    def adagrad_weights(self) -> list[Tensor]:
+        """The weights that Adagrad trains, as it does id vectors: by default the matrix `relations`."""
+        named = self.named_parameters()
+        return [w for name, w in named if name in ("relations", "relations.weight") and w.dim() == 2]
+
     def outputs(self, heads: Encoded, relations: Tensor, tails: Encoded) -> Tensor | None:
         """Anything else [m, ...] to say of m triples, such as a logit for each token of the head.
 

@@ -25,6 +25,9 @@ class MLP(Decoder):
         self.relations = nn.Parameter(0.5 * torch.randn(relations, 2 * hidden))
         nn.init.zeros_(self.outer.weight)
 
+    def adagrad_weights(self) -> list[Tensor]:
+        return []  # Its relations steer the network's units, and learn at the network's pace.
+
     def queries(self, given: Tensor, relations: Tensor) -> Tensor:
         scale, shift = self.relations.index_select(0, relations).chunk(2, -1)
         return given + self.outer(nn.functional.gelu(self.inner(given) * (1 + scale) + shift))

@@ -7,13 +7,19 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import torch
 from torch import Tensor
 
+from kglink.batching.batch import Attached
+from kglink.batching.collate import Inputs
+from kglink.batching.sampler import Share
 from kglink.data.entities import Entities
+from kglink.data.graph import Graph
 from kglink.data.ragged import Ragged
 from kglink.distributed.world import World
-from kglink.errors import InputError
+from kglink.errors import InputError, KglinkError
 from kglink.model.component import Component
+from kglink.model.precision import Precision
 from kglink.model.sharded_table import Table
 
 
@@ -29,6 +35,22 @@ class Encoded(NamedTuple):
         return Encoded(self.vectors.index_select(0, rows), states, mask)
 
 
+class Traits(NamedTuple):
+    """What an encoder can do. The rest of kglink asks for these, and never for the encoder's class."""
+
+    by_id: bool = False  # It knows an entity by its number alone, and so cannot encode a new one.
+    table: Table | None = None  # Its sharded table, once it is built,
+    table_rows: int = 0  # and that table's length, once it is fitted.
+    backbone: Any = None  # A pretrained Hugging Face model, trained at the `transformer` learning rate.
+    fine_tuned: bool = False  # Whether the backbone is trained. Then FSDP shards it, and it can read queries.
+    activations: int = 0  # The numbers that its backward pass keeps for each token.
+    dim: int = 0  # The length of vector that suits it, if any does.
+    negatives: int | None = None  # How many uniform negatives are worth their cost, if that is high.
+    takes_text: bool = True  # Whether a new entity's text may be put into one of its columns.
+    max_tokens: int = 0  # Where it cuts a text off, if it does. It then counts those in `truncated`.
+    states: bool = True  # Whether `forward` may return token states.
+
+
 class Encoder(Component):
     """Turns entities into vectors. Most define `build`, `prepare` and `forward`.
 
@@ -40,6 +62,7 @@ class Encoder(Component):
     weight_arguments: ClassVar[tuple[str, ...]] = ()
     # Set under FSDP: the processes that must all call `forward` together, if need be on no entities.
     lockstep: World | None = None
+    tokens_read = tokens_padded = 0  # An encoder that pads may count these up, for the dashboards.
 
     def __init__(
         self, columns: Sequence[str] = (), *, share: str | None = None, name: str | None = None
@@ -50,6 +73,10 @@ class Encoder(Component):
         self.name = name or self.kind or type(self).__name__
         self.fitted: dict[str, Any] = {}
         self.aliases: dict[str, str] = {}
+
+    @property
+    def traits(self) -> Traits:
+        return Traits()
 
     def fit(self, entities: Sequence[Entities]) -> None:
         """Learn what training does not, such as scales, and keep it in `self.fitted` as JSON values.
@@ -65,12 +92,46 @@ class Encoder(Component):
         """The inputs of some entities, a row for each. It runs once, a few thousand entities at a time."""
         return {"ids": entities.index}
 
+    def step_inputs(self, entities: Attached, share: Share, type: str) -> dict[str, Any]:
+        """Further inputs that depend on a training step, as tensors with a row for each of the `entities`.
+
+        The collate calls this with the `ids` and prepared `inputs` of this process's entities of a `type`.
+        `share` is the step's plan: key any random draw by its `seed` and `number`, and by an entity's id, so
+        that it is the same on any number of processes. Outside of training, `forward` does without these.
+        """
+        return {}
+
     def forward(self, inputs: dict[str, Tensor]) -> Tensor | Encoded:
         """Rows of the prepared inputs -> vectors [n, dim], with n >= 1.
 
         A `Ragged` input `x` arrives as `x [n, length]`, padded with 0, and `x_mask [n, length]`.
         """
         raise NotImplementedError(f"{type(self).__name__} must define forward(inputs)")
+
+    def checked_call(self, inputs: dict[str, Any], dim: int) -> Encoded:
+        """Inputs for n entities -> fp32 vectors [n, dim]. For none, `forward` runs only in lockstep."""
+        first = next(iter(inputs.values()))
+        if not len(first) and not self.lockstep:
+            return Encoded(torch.zeros(0, dim, device=first.device))
+        output = self(inputs)
+        encoded = output if isinstance(output, Encoded) else Encoded(output)
+        if encoded.vectors.shape != (len(first), dim):
+            raise KglinkError(
+                f"{type(self).__name__}.forward gave vectors of shape {list(encoded.vectors.shape)} "
+                f"for {len(first)} entities and dim {dim}"
+            )
+        return encoded._replace(vectors=encoded.vectors.float())
+
+    def cached_outputs(self, entities: Entities, graph: Graph, world: World, precision: Precision) -> Inputs:
+        """Inputs to use in place of the prepared ones, if a part of the work can be done once and for all."""
+        return {}
+
+    def count_weights(self, dim: int) -> tuple[int, int]:
+        """How many dense weights are trained, and how many are fixed. It is fitted, but maybe not built."""
+        return sum(weight.numel() for weight in self.parameters()), 0
+
+    def truncated(self, texts: list[str]) -> int:
+        return 0
 
     def cache_key(self) -> Any:
         """JSON values that, with `columns` and `fitted`, decide what `prepare` returns.
@@ -121,6 +182,16 @@ class TableEncoder(Encoder):
     """
 
     table: Table
+
+    @property
+    def traits(self) -> Traits:
+        return Traits(table=vars(self).get("table"), states=False)
+
+    def checked_call(self, inputs: dict[str, Any], dim: int) -> Encoded:
+        """Collective, as it first fetches the rows: by the `route` of `step_inputs`, if that planned one."""
+        row_ids = self.rows_for(inputs)
+        rows = self.table.fetch(row_ids, inputs.get("route"))
+        return super().checked_call(inputs | {"row_ids": row_ids, "rows": rows}, dim)
 
     def rows_for(self, inputs: dict[str, Tensor]) -> Tensor:
         """The distinct rows [k] of the table that the entities need. There may be no entities."""

@@ -1,14 +1,20 @@
 """A learned vector for each entity."""
 
 from collections.abc import Sequence
-from typing import Annotated
+from typing import Annotated, Any
 
+import numpy as np
+import torch
 from pydantic import Field, PositiveFloat
 from torch import Tensor
 
+from kglink.batching.batch import Attached
+from kglink.batching.sampler import Share
 from kglink.data.entities import Entities
-from kglink.model.encoders.base import TableEncoder
+from kglink.distributed.routes import Route
+from kglink.model.encoders.base import TableEncoder, Traits
 from kglink.model.sharded_table import Table
+from kglink.support.hashing import seed_of, uniform
 
 
 class Embedding(TableEncoder):
@@ -30,14 +36,40 @@ class Embedding(TableEncoder):
         super().__init__(name=name)
         self.dropout, self.scale = dropout, scale
 
+    @property
+    def traits(self) -> Traits:
+        return super().traits._replace(by_id=True, table_rows=self.fitted.get("count", 0), takes_text=False)
+
     def fit(self, entities: Sequence[Entities]) -> None:
         self.fitted = {"count": len(entities[0])}
 
     def build(self, dim: int) -> None:
         self.table = Table(self.fitted["count"], dim, self.scale)
 
+    def step_inputs(self, entities: Attached, share: Share, type: str) -> dict[str, Any]:
+        """Which vectors are `kept` in a sum, and the rows' `route`, which would else take two collectives."""
+        ids = entities.ids.numpy()
+        draws = uniform(ids, seed_of(share.seed, "drop", share.number, type))
+        inputs: dict[str, Any] = {"kept": torch.from_numpy(draws >= self.dropout)}
+        if share.processes > 1:
+            inputs["route"] = Route.planned(ids, *_requests(share, type), share.rank, share.processes)
+        return inputs
+
     def rows_for(self, inputs: dict[str, Tensor]) -> Tensor:
         return inputs["ids"]
 
     def forward(self, inputs: dict[str, Tensor]) -> Tensor:
         return inputs["rows"]
+
+
+def _requests(share: Share, type: str) -> tuple[np.ndarray, np.ndarray]:
+    """The entities [k] of a type that all processes attach, and the process [k] that attaches each."""
+    provided = share.candidates.get(type, [])
+    ids = [np.empty(0, np.int64), *provided]
+    askers = [ids[0], *(np.full(len(own), rank) for rank, own in enumerate(provided))]
+    for number, pair in enumerate(share.schema.pairs.values()):
+        for column in (place for place, end in ((0, pair.head), (2, pair.tail)) if end == type):
+            of_pair = share.triples.pairs == number
+            ids.append(share.triples.rows[:, column][of_pair])
+            askers.append(share.owners[of_pair])
+    return np.concatenate(ids), np.concatenate(askers)

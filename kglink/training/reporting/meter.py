@@ -3,30 +3,25 @@
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 import psutil
 import torch
 
 from kglink.batching.batch import Batch
 from kglink.batching.sampler import Sampler
-from kglink.model.encoders.text.transformer import Transformer
 from kglink.model.link_model import LinkModel
-from kglink.training.step import QueryLosses
-
-B = TypeVar("B", bound=Batch)
+from kglink.training.objective import QueryLosses
 
 
 class Meter:
     def __init__(self, model: LinkModel, sampler: Sampler) -> None:
         self.model, self.world, self.sampler = model, model.world, sampler
         self.counts: dict[str, float] = defaultdict(float)
-        self.transformers = [
-            encoder for _, encoder in model.each_encoder() if isinstance(encoder, Transformer)
-        ]
+        self.encoders = [encoder for _, encoder in model.each_encoder()]
 
-    def batches(self, loader: Iterable[tuple[B, B]]) -> Iterator[tuple[B, B]]:
-        """The loader's batches, each on the host and on the device. A step begins when one is asked for."""
+    def batches(self, loader: Iterable[tuple[Batch, Batch]]) -> Iterator[Batch]:
+        """Counts each batch on the host, and yields it on the device. A step begins when one is asked for."""
         self._begin()
         for host, batch in loader:
             self.counts["loading"] += time.perf_counter() - self.began
@@ -36,12 +31,12 @@ class Meter:
                 self.counts["cost"] += int(
                     self.sampler.costs[attached.ids.numpy() + self.sampler.nodes.starts[type]].sum()
                 )
-            yield host, batch
+            yield batch
             self._begin()
 
     def _begin(self) -> None:
         self.began, self.world.seconds_waited = time.perf_counter(), 0.0
-        for encoder in self.transformers:
+        for encoder in self.encoders:
             encoder.tokens_read = encoder.tokens_padded = 0
 
     def end_step(self) -> float:
@@ -49,8 +44,8 @@ class Meter:
         seconds = time.perf_counter() - self.began
         self.counts["seconds"] += seconds
         self.counts["waiting"] += self.world.seconds_waited
-        self.counts["tokens"] += sum(encoder.tokens_read for encoder in self.transformers)
-        self.counts["padded"] += sum(encoder.tokens_padded for encoder in self.transformers)
+        self.counts["tokens"] += sum(encoder.tokens_read for encoder in self.encoders)
+        self.counts["padded"] += sum(encoder.tokens_padded for encoder in self.encoders)
         return seconds
 
     def record(self, losses: list[QueryLosses]) -> dict[str, Any]:

@@ -30,9 +30,7 @@ SPEED_ONLY = (".chunk_tokens", ".gradient_checkpointing")
 def identity_of(model: LinkModel, args: TrainingArguments) -> dict[str, Any]:
     """Dotted keys and their JSON values."""
     settings = describe(model) | {"train": args.model_dump(include=FIXED)}
-    values = {f"data: {key}": value for key, value in model.graph.describe().items()} | dict(
-        _flat(settings, "")
-    )
+    values = {f"data: {key}": value for key, value in model.graph.describe().items()} | dict(flat(settings))
     return json.loads(
         json.dumps({key: value for key, value in values.items() if not key.endswith(SPEED_ONLY)})
     )
@@ -60,12 +58,12 @@ def _is_setting(key: str) -> bool:
     return not key.startswith("data: ") or bool(re.fullmatch(r"data: pairs\.[^.]+\.(weight|predict)", key))
 
 
-def _flat(value: Any, key: str) -> Iterator[tuple[str, Any]]:
+def flat(value: Any, key: str = "") -> Iterator[tuple[str, Any]]:
     if isinstance(value, list) and value and isinstance(value[0], dict):
         yield f"the number of {key}", len(value)
         value = dict(enumerate(value))
     if isinstance(value, dict):
         for name, item in value.items():
-            yield from _flat(item, f"{key}.{name}" if key else name)
+            yield from flat(item, f"{key}.{name}" if key else name)
     else:
         yield key, value

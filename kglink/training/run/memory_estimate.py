@@ -13,14 +13,10 @@ from kglink.distributed.world import World
 from kglink.errors import InputError
 from kglink.model.decoders.base import Decoder
 from kglink.model.encoders.base import Encoder
-from kglink.model.encoders.embedding import Embedding
-from kglink.model.encoders.features.features import Features
-from kglink.model.encoders.text.transformer import Transformer
 from kglink.model.link_model import LinkModel
 from kglink.training.arguments import TrainingArguments
 
 BASE = 500 * 2**20  # Python and its libraries.
-ACTIVATIONS = 12  # Numbers that a transformer layer keeps for each token and unit of its width, at the least.
 TRAINED = 20  # Bytes of a weight, its gradient, a copy of that in the reduction, and two moments.
 GROUPS, OWN_GROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 
@@ -38,11 +34,11 @@ REMEDIES = {
 def estimate(model: LinkModel, args: TrainingArguments, processes: int) -> dict[str, float]:
     """The bytes of each part on one process. The model need only be fitted; nothing large is made."""
     encoders = [group[0][1] for group in model.sharing().values()]
-    rows = sum(e.fitted["count"] if isinstance(e, Embedding) else getattr(e, "buckets", 0) for e in encoders)
+    rows = sum(encoder.traits.table_rows for encoder in encoders)
     encoded = sum(
         count * (len(model.encoders[type]) + 1)
         for type, count in model.schema.entities.items()
-        if not all(isinstance(encoder, Embedding) for encoder in model.encoders[type].values())
+        if not all(encoder.traits.by_id for encoder in model.encoders[type].values())
     )
     triples = min(count for count in (args.batch_size, model.training_triples) if count)
     pools = {
@@ -87,14 +83,8 @@ def size(count: float) -> str:
 
 
 def _network_bytes(encoder: Encoder, model: LinkModel, processes: int) -> float:
-    if isinstance(encoder, Transformer):
-        shards = processes if uses_fsdp() and not encoder.frozen else 1
-        backbone = sum(weight.numel() for weight in encoder.backbone.parameters()) / shards
-        projection = encoder.width * model.dim * (encoder.frozen or encoder.width != model.dim)
-        return (4 if encoder.frozen or encoder.lora else TRAINED) * backbone + TRAINED * projection
-    if isinstance(encoder, Features) and not model.is_built:
-        return TRAINED * _numbers_if_built(encoder, 1) * model.dim  # Each of its weights is rows of `dim`.
-    return TRAINED * sum(weight.numel() for weight in encoder.parameters())
+    trained, fixed = encoder.count_weights(model.dim)
+    return (TRAINED * trained + 4 * fixed) / (processes if uses_fsdp() and encoder.traits.fine_tuned else 1)
 
 
 def _decoder_numbers(model: LinkModel) -> float:
@@ -114,7 +104,7 @@ def _decoder_numbers(model: LinkModel) -> float:
     return numbers
 
 
-def _numbers_if_built(part: Encoder | Decoder, *sizes: int) -> int:
+def _numbers_if_built(part: Decoder, *sizes: int) -> int:
     part = copy.deepcopy(part)
     with torch.random.fork_rng(devices=[]):
         part.build(*sizes)
@@ -124,16 +114,11 @@ def _numbers_if_built(part: Encoder | Decoder, *sizes: int) -> int:
 def _activations(model: LinkModel, args: TrainingArguments, pools: dict[str, int]) -> float:
     total = 0.0
     for type, encoder in model.each_encoder():
-        if isinstance(encoder, Transformer) and not encoder.frozen:
+        if numbers := encoder.traits.activations:
             sample = encoder.prepare(encoder.aliased(model.graph.entities[type].slice(0, 256)))
             tokens = pools[type] * float(encoder.costs(sample).mean())  # type: ignore[union-attr]
-            layers = getattr(encoder.config, "num_hidden_layers", 12)
-            kept = layers + ACTIVATIONS if encoder.gradient_checkpointing else layers * ACTIVATIONS
             total += (
-                min(tokens, args.batch_tokens or tokens)
-                * encoder.width
-                * kept
-                * (4 if args.precision == "fp32" else 2)
+                min(tokens, args.batch_tokens or tokens) * numbers * (4 if args.precision == "fp32" else 2)
             )
     return total
 

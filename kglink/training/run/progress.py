@@ -6,6 +6,8 @@ There is no random state. Every draw is keyed by the seed and the step, so the s
 from dataclasses import dataclass, field
 from typing import Any
 
+from kglink.batching.batch import Batch
+
 
 @dataclass
 class Progress:
@@ -28,3 +30,7 @@ class Progress:
 
     # The record of the last step, until that step is validated and logged.
     pending: dict[str, Any] | None = None
+
+    def advance(self, batch: Batch) -> None:
+        self.step, self.epoch, self.position = self.step + 1, batch.next.epoch, batch.next.position
+        self.triples += sum(batch.totals.values())

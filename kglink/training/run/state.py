@@ -1,5 +1,6 @@
 """All that training changes: the weights, the optimiser and the progress. It is saved and restored as one."""
 
+import math
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -12,10 +13,12 @@ from kglink.model.saving import load_weights, save_weights
 from kglink.prediction.predictor import LinkPredictor
 from kglink.support.files import sync
 from kglink.training.arguments import TrainingArguments
-from kglink.training.optimizer import Optimizer
+from kglink.training.gradients import Gradients
+from kglink.training.optimizer import MakeOptimizer, MakeScheduler, Optimizers
 from kglink.training.run.checkpoints import Checkpoints
 from kglink.training.run.folder import HISTORY
 from kglink.training.run.identity import check_same, identity_of
+from kglink.training.run.optimizer_files import load_optimizers, save_optimizers, trained_by_adagrad
 from kglink.training.run.progress import Progress
 from kglink.training.setup import make_weights
 
@@ -23,7 +26,15 @@ from kglink.training.setup import make_weights
 class State:
     """Starts from the latest checkpoint in `args.output`, or else afresh. Collective, like `save`."""
 
-    def __init__(self, model: LinkPredictor, args: TrainingArguments, world: World) -> None:
+    def __init__(
+        self,
+        model: LinkPredictor,
+        args: TrainingArguments,
+        world: World,
+        scaler: Any = None,
+        optimizer: MakeOptimizer | None = None,
+        scheduler: MakeScheduler | None = None,
+    ) -> None:
         self.model, self.args = model, args
         self.checkpoints = Checkpoints(args.output / "checkpoints", world)
         self.progress, self.identity = Progress(), identity_of(model, args)
@@ -37,13 +48,15 @@ class State:
                 f"{args.output} holds a finished run without checkpoints; --overwrite replaces it"
             )
         make_weights(model, args, world, resuming=latest is not None)
-        self.optimizer = Optimizer(model, args)
+        self.gradients, by_adagrad = Gradients(model), latest and trained_by_adagrad(latest[0] / "optimizer")
+        self.optimizers = Optimizers(self.gradients, args, scaler, optimizer, by_adagrad)
         if latest:
             self._restore(*latest[:2])
         if (limit := [args.epochs, args.max_steps, args.patience]) != self.progress.limit:
             if self.progress.stopped_early:  # Whoever moves the limit wants the run to go on.
                 self.progress.stopped_early, self.progress.stale = False, 0
             self.progress.limit = limit
+        self.scheduler = self.optimizers.scheduler(scheduler, lambda: self.rate_factor, self.progress.step)
 
     @property
     def is_over(self) -> bool:
@@ -60,10 +73,17 @@ class State:
             return progress.step / max(args.max_steps, 1)
         return triples and (progress.epoch + progress.position / triples) / (args.epochs or 1)
 
+    @property
+    def rate_factor(self) -> float:
+        """What warm-up and decay multiply the learning rates of the next step by."""
+        done, args = self.share_done or 0.0, self.args
+        decay = {"none": 1.0, "linear": 1 - done, "cosine": (1 + math.cos(math.pi * done)) / 2}[args.decay]
+        return decay * min((self.progress.step + 1) / max(args.warmup, 1), 1.0)
+
     def save(self) -> None:
         def write(folder: Path) -> None:
             save_weights(self.model, folder, frozen=False)
-            self.optimizer.save(folder / "optimizer")
+            save_optimizers(self.optimizers, folder / "optimizer")
             if self.model.world.is_main and (history := self.args.output / HISTORY).exists():
                 sync(history)  # The steps before a checkpoint are never logged again.
 
@@ -88,6 +108,6 @@ class State:
 
     def _restore(self, folder: Path, progress: Progress) -> None:
         load_weights(self.model.train(), folder, frozen=False)
-        self.optimizer.load(folder / "optimizer")
+        load_optimizers(self.optimizers, folder / "optimizer")
         self.progress, self.resumed_from = progress, progress.step
         self._saved = asdict(progress)

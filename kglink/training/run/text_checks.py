@@ -1,8 +1,6 @@
 """What can be said of a run before it starts, beyond the graph's own report."""
 
 from kglink.model.encoders.inputs import slices
-from kglink.model.encoders.text.ngrams import Ngrams
-from kglink.model.encoders.text.transformer import Transformer
 from kglink.model.link_model import LinkModel
 
 
@@ -10,7 +8,7 @@ def text_warnings(model: LinkModel, most: int | None = None) -> list[str]:
     """The empty and truncated texts of a fitted model, among all of a type or its first `most`."""
     warnings = []
     for type, encoder in model.each_encoder():
-        if not isinstance(encoder, Ngrams | Transformer):
+        if not (limit := encoder.traits.max_tokens):
             continue
         entities, read, empty, truncated = encoder.aliased(model.graph.entities[type]), 0, 0, 0
         for part in slices(entities.slice(0, most or len(entities))):
@@ -21,7 +19,5 @@ def text_warnings(model: LinkModel, most: int | None = None) -> list[str]:
         if empty:
             warnings.append(f"{key}: {empty:,} of {among} texts are empty")
         if truncated:
-            warnings.append(
-                f"{key}: {truncated:,} of {among} texts are truncated at max_tokens={encoder.max_tokens}"
-            )
+            warnings.append(f"{key}: {truncated:,} of {among} texts are truncated at max_tokens={limit}")
     return warnings

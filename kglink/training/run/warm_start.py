@@ -9,12 +9,11 @@ from torch import nn
 
 from kglink.distributed.world import World
 from kglink.errors import InputError, under
-from kglink.model.encoders.base import Encoder, TableEncoder
-from kglink.model.encoders.embedding import Embedding
-from kglink.model.encoders.text.transformer import Transformer
+from kglink.model.encoders.base import Encoder
 from kglink.model.link_model import LinkModel
 from kglink.model.saving import load_model, read_config
 from kglink.model.scorer import Scorer
+from kglink.model.sharded_table import Table
 from kglink.model.specs import spec_of
 from kglink.prediction.pretrained import find_model
 from kglink.support.console import note
@@ -52,9 +51,7 @@ class WarmStart:
 
         `path` keeps those for a resume, which must not depend on the other model.
         """
-        fitted = {
-            key: old.fitted for key, (*_, old) in self.encoders.items() if not isinstance(old, Embedding)
-        }
+        fitted = {key: old.fitted for key, (*_, old) in self.encoders.items() if not old.traits.by_id}
         _set_fitted(self.model, fitted)
         if self.old.world.is_main:
             write_json(path, fitted)
@@ -64,14 +61,16 @@ class WarmStart:
         """Collective. Says what was copied."""
         lines = dict.fromkeys(self.model.components(), "starts afresh")
         for key, (type, new, old) in self.encoders.items():
-            if isinstance(new, Embedding) and isinstance(old, Embedding):
-                lines[key] = f"copied {self._copy_entities(type, new, old):,} of {new.table.count:,} entities"
-                continue
-            if isinstance(new, TableEncoder) and isinstance(old, TableEncoder):
-                if new.table.count != old.table.count:
+            if (table := new.traits.table) and (old_table := old.traits.table):
+                if new.traits.by_id:
+                    lines[key] = (
+                        f"copied {self._copy_entities(type, table, old_table):,} of {table.count:,} entities"
+                    )
                     continue
-                new.table.rows.local.copy_(old.table.rows.local)
-            lines[key] = _copy_module(new, old, {})
+                if table.count != old_table.count:
+                    continue
+                table.rows.local.copy_(old_table.rows.local)
+            lines[key] = _copy_module(new, old)
         for key, (pair, scorer, old_scorer) in self.scorers.items():
             names, old_names = (model.schema.pairs[pair].relations for model in (self.model, self.old))
             places = {name: number for number, name in enumerate(old_names)}
@@ -83,13 +82,13 @@ class WarmStart:
             lines[key] += f", for {len(rows):,} of {len(names):,} relations"
         note("\n  ".join([f"warm start from {self.source}:", *(f"{k}: {line}" for k, line in lines.items())]))
 
-    def _copy_entities(self, type: str, new: Embedding, old: Embedding) -> int:
-        world, old_ids = self.model.world, self.old.graph.entities[type].ids[: old.table.count]
+    def _copy_entities(self, type: str, new: Table, old: Table) -> int:
+        world, old_ids = self.model.world, self.old.graph.entities[type].ids[: old.count]
         numbers = torch.from_numpy(self.model.graph.entities[type].find(old_ids)).to(world.device)
-        for start, rows in old.table.rows.blocks():
+        for start, rows in old.rows.blocks():
             targets = numbers[start : start + len(rows)]
             own = (targets >= 0) & (targets % world.size == world.rank)
-            new.table.rows.local[targets[own] // world.size] = rows[own]
+            new.rows.local[targets[own] // world.size] = rows[own]
         return int((numbers >= 0).sum())
 
 
@@ -116,9 +115,9 @@ def _are_alike(new: Encoder, old: Encoder) -> bool:
     """Whether the weights of `old` mean the same in `new`."""
     if _class_of(new) != _class_of(old):
         return False
-    if isinstance(new, Embedding):
+    if new.traits.by_id:
         return True
-    if type(new).save_files is not Encoder.save_files and not isinstance(new, Transformer):
+    if type(new).save_files is not Encoder.save_files and new.traits.backbone is None:
         return False  # Its weights may go with a vocabulary in those files, which has been fitted anew.
     spec, old_spec = spec_of(new), spec_of(old)
     if old.fitted:
@@ -130,7 +129,7 @@ def _class_of(part: nn.Module) -> str:
     return type(part).__name__
 
 
-def _copy_module(new: nn.Module, old: nn.Module, relations: dict[int, int]) -> str:
+def _copy_module(new: nn.Module, old: nn.Module, relations: dict[int, int] | None = None) -> str:
     """Copy what agrees in name and shape. `relations` has the old row for each row of relation weights."""
     saved, copied = old.state_dict(), 0
     # A checkpoint leaves frozen parameters out, so a resume could not bring copies of them back.
@@ -142,7 +141,7 @@ def _copy_module(new: nn.Module, old: nn.Module, relations: dict[int, int]) -> s
     for name, weight in weights.items():
         if name not in saved:
             continue
-        if name.startswith("relation") and not isinstance(new, Encoder):
+        if name.startswith("relation") and relations is not None:
             if saved[name].shape[1:] == weight.shape[1:]:
                 weight[list(relations)] = saved[name][list(relations.values())]
                 copied += 1

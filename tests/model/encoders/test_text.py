@@ -2,11 +2,11 @@ import numpy as np
 import pyarrow as pa
 import pytest
 import torch
+from kglink.model.encoders.running import fetch_rows
 
 import kglink
 from kglink.batching.collate import take
 from kglink.model.encoders.inputs import prepare_inputs
-from kglink.model.encoders.running import fetch_rows
 from kglink.model.encoders.text.layouts import layouts
 from tests.toy import WORDS
 

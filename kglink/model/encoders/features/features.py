@@ -13,7 +13,7 @@ from kglink.data.cells import DecimalMark
 from kglink.data.entities import Entities
 from kglink.data.ragged import Ragged
 from kglink.errors import InputError, suggest
-from kglink.model.encoders.base import Encoder
+from kglink.model.encoders.base import Encoder, Traits
 from kglink.model.encoders.features.codes import OTHER, CategoryCode, NumberCode, VectorCode, Weights
 from kglink.model.encoders.features.columns import FeatureColumn, Kind
 from kglink.support.console import note
@@ -66,6 +66,10 @@ class Features(Encoder):
         self.decimal, self.separator = decimal, separator
         self.bins, self.max_categories = bins, max_categories
 
+    @property
+    def traits(self) -> Traits:
+        return Traits(takes_text=False, states=False)
+
     def fit(self, entities: Sequence[Entities]) -> None:
         fitted, guesses = [], []
         for name in self.columns or entities[0].columns:
@@ -88,6 +92,9 @@ class Features(Encoder):
 
     def _codes(self) -> list[tuple[str, Code]]:
         return [(item["name"], CODES[item["kind"]](**item["code"])) for item in self.fitted["columns"]]
+
+    def count_weights(self, dim: int) -> tuple[int, int]:
+        return dim * sum(c.width if isinstance(c, VectorCode) else c.rows for _, c in self._codes()), 0
 
     def build(self, dim: int) -> None:
         codes = [code for _, code in self._codes()]

@@ -10,9 +10,8 @@ from kglink.errors import InputError
 
 def load_pretrained(name: str, revision: str | None, dropout: float | None) -> tuple[Any, Any]:
     """The tokenizer and the model with this name on the Hub, or in this folder."""
-    from transformers import AutoConfig, AutoModel, AutoTokenizer, logging
+    from transformers import AutoConfig, AutoModel, AutoTokenizer
 
-    logging.disable_progress_bar()
     options = {"revision": revision, "trust_remote_code": False}
     try:
         config = AutoConfig.from_pretrained(name, **options)
@@ -33,7 +32,8 @@ def load_empty(folder: Path) -> tuple[Any, Any]:
     from transformers import AutoConfig, AutoModel, AutoTokenizer
 
     config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
-    model = AutoModel.from_config(config, trust_remote_code=False, dtype=torch.float32)
+    with torch.random.fork_rng(devices=[]):
+        model = AutoModel.from_config(config, trust_remote_code=False, dtype=torch.float32)
     return AutoTokenizer.from_pretrained(folder, trust_remote_code=False), model
 
 

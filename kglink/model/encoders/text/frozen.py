@@ -4,6 +4,7 @@ import shutil
 import tempfile
 import zlib
 from pathlib import Path
+from typing import Any
 
 from kglink.batching.collate import Inputs
 from kglink.data.entities import Entities
@@ -11,7 +12,6 @@ from kglink.data.graph import Graph
 from kglink.distributed.world import World
 from kglink.model.encoders.catalogue_pass import encode_catalogue
 from kglink.model.encoders.inputs import inputs_key, prepare_inputs, read_inputs, write_inputs
-from kglink.model.encoders.text.transformer import Transformer
 from kglink.model.precision import Precision, autocast
 from kglink.support.console import note
 from kglink.support.files import cache_root, writing
@@ -22,10 +22,11 @@ class _NotCached(Exception):
     pass
 
 
-def frozen_inputs(
-    encoder: Transformer, entities: Entities, graph: Graph, world: World, precision: Precision
+def frozen_outputs(
+    encoder: Any, entities: Entities, graph: Graph, world: World, precision: Precision
 ) -> Inputs:
     """`pooled [n, width]` for all of the entities, memory-mapped."""
+    encoder.backbone.eval()
     weights = [zlib.crc32(weight.detach().cpu().numpy()) for weight in encoder.backbone.parameters()]
     key = "frozen-" + digest(inputs_key(encoder, entities), weights, encoder.pooling, precision)
     if world.any(not _is_cached(graph, key)):

@@ -1,20 +1,22 @@
 """Queries that a transformer reads as text: the relation, some neighbours' names, and the entity."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import torch
 from pydantic import Field, NonNegativeInt
 from torch import Tensor
 
+from kglink.batching.batch import Attached, Batch
 from kglink.batching.collate import take
+from kglink.batching.sampler import Share
 from kglink.data.adjacency import Adjacency
 from kglink.data.graph import Graph
 from kglink.data.ragged import places_in_runs
 from kglink.errors import InputError, suggest
 from kglink.model.encoders.base import Encoder
-from kglink.model.encoders.text.transformer import Transformer
-from kglink.schema import Pair, Side
+from kglink.schema import GIVEN, Pair, Side
 from kglink.support.settings import Settings
 
 NAME_WORDS, LINKS_TRIED = 3, 64
@@ -32,7 +34,7 @@ class Query(Settings):
             if (encoder := encoders[type].get(self.encoder)) is None:
                 hint = suggest(self.encoder, encoders[type])
                 raise InputError(f"query.encoder: {type!r} has no encoder named {self.encoder!r}. {hint}")
-            if not isinstance(encoder, Transformer) or encoder.frozen:
+            if not encoder.traits.fine_tuned:
                 raise InputError(f"query.encoder: {self.encoder!r} must be a transformer that is not frozen")
         if self.relations and (missing := [name for name in pair.relations if name not in self.relations]):
             raise InputError(f"query.relations: has no text for the relation {missing[0]!r}")
@@ -50,12 +52,18 @@ class QueryReader:
         side: Side,
     ) -> None:
         self.graph, self.encoders, self.pair, self.side = graph, encoders, pair, side
-        encoder = encoders[pair.given_type(side)][query.encoder]
-        assert isinstance(encoder, Transformer)
-        self.encoder, self.neighbours = encoder, query.neighbours
+        self.encoder: Any = encoders[pair.given_type(side)][query.encoder]
+        self.neighbours = query.neighbours
         self.adjacency = Adjacency.of(graph) if query.neighbours else None
         texts = [query.relations.get(name) or name.replace("_", " ").strip() for name in pair.relations]
         self.relations = texts + [f"inverse {text}" for text in texts]
+
+    def step_inputs(self, share: Share, batch: Batch) -> dict[str, Any]:
+        """The collate's hook: the inputs for a query from each of the batch's triples of the pair."""
+        type, triples = self.pair.given_type(self.side), batch.pairs[self.pair.name]
+        given = batch.entities[type].ids[triples[:, GIVEN[self.side]]]
+        inputs = self.inputs(given.numpy(), triples[:, 1].numpy())
+        return inputs | self.encoder.step_inputs(Attached(given, inputs), share, type)
 
     def inputs(self, given: np.ndarray, relations: np.ndarray) -> dict[str, Tensor]:
         """given [m], relations [m] -> `tokens` and `tokens_mask` [m, length]."""
@@ -96,7 +104,7 @@ class QueryReader:
     def _names(self, type: str, numbers: np.ndarray) -> list[str]:
         """Without a name column, the first words that the type's transformer reads, or else the id."""
         entities = self.graph.entities[type]
-        reader = next((e for e in self.encoders[type].values() if isinstance(e, Transformer)), None)
+        reader = next((e for e in self.encoders[type].values() if e.traits.backbone is not None), None)
         if entities.name_column or reader is None:
             return entities.take(numbers).texts([entities.name_column or entities.id_column])
         return [" ".join(text.split()[:NAME_WORDS]) for text in self._read(type, reader, numbers)]

@@ -11,14 +11,22 @@ import torch.nn.functional as F
 from pydantic import Field, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
+from kglink.batching.batch import Attached
+from kglink.batching.collate import Inputs
+from kglink.batching.sampler import Share
 from kglink.data.entities import Entities
+from kglink.data.graph import Graph
 from kglink.data.ragged import Ragged
+from kglink.distributed.world import World
 from kglink.errors import InputError
-from kglink.model.encoders.base import Encoded, Encoder
+from kglink.model.encoders.base import Encoded, Encoder, Traits
 from kglink.model.encoders.text.backbones import add_lora, load_empty, load_pretrained
+from kglink.model.encoders.text.frozen import frozen_outputs
 from kglink.model.encoders.text.layouts import Layout, first_position, layouts
+from kglink.model.precision import Precision
 from kglink.support.hashing import digest
 
+ACTIVATIONS = 12  # Numbers that a layer keeps for each token and unit of its width, at the least.
 # A call sets the tokenizer's limit, and the thread that collates queries may be in the middle of its own.
 _TOKENIZING = threading.Lock()
 
@@ -66,7 +74,17 @@ class Transformer(Encoder):
         self.max_tokens, self.pooling, self.prefix, self.states = max_tokens, pooling, prefix, states
         self.frozen, self.lora, self.lora_alpha = frozen, lora, lora_alpha
         self.gradient_checkpointing, self.chunk_tokens = gradient_checkpointing, chunk_tokens
-        self.tokens_read = self.tokens_padded = 0
+
+    @property
+    def traits(self) -> Traits:
+        traits = Traits(fine_tuned=not self.frozen, max_tokens=self.max_tokens, states=self.states)
+        if "backbone" not in self._modules:
+            return traits
+        if not self.frozen:
+            layers = getattr(self.config, "num_hidden_layers", 12)
+            kept = layers + ACTIVATIONS if self.gradient_checkpointing else layers * ACTIVATIONS
+            traits = traits._replace(activations=kept * self.width, negatives=32)
+        return traits._replace(backbone=self.backbone, dim=self.width)
 
     def fit(self, entities: Sequence[Entities]) -> None:
         self._adopt(*load_pretrained(self.model, self.revision, self.dropout))
@@ -97,6 +115,11 @@ class Transformer(Encoder):
             (nn.init.eye_ if dim == self.width else nn.init.orthogonal_)(linear.weight)
         self.train(self.training)  # A pretrained model comes in evaluation mode.
 
+    def count_weights(self, dim: int) -> tuple[int, int]:
+        backbone = sum(weight.numel() for weight in self.backbone.parameters())
+        projection = self.width * dim * (self.frozen or self.width != dim)
+        return (projection, backbone) if self.frozen or self.lora else (projection + backbone, 0)
+
     def train(self, mode: bool = True) -> "Transformer":
         super().train(mode)
         if self.frozen and "backbone" in self._modules:
@@ -105,6 +128,16 @@ class Transformer(Encoder):
 
     def prepare(self, entities: Entities) -> dict[str, np.ndarray | Ragged]:
         return {"tokens": self.tokenize(entities.texts(self.columns))}
+
+    def cached_outputs(self, entities: Entities, graph: Graph, world: World, precision: Precision) -> Inputs:
+        return (
+            frozen_outputs(self, entities, graph, world, precision) if self.frozen and not self.states else {}
+        )
+
+    def step_inputs(self, entities: Attached, share: Share, type: str) -> dict[str, Any]:
+        """The `lengths`, as an array: it stays on the host, where reading it does not wait for a GPU."""
+        mask = entities.inputs.get("tokens_mask")
+        return {} if mask is None else {"lengths": mask.sum(1).numpy()}
 
     def tokenize(self, texts: list[str]) -> Ragged:
         return Ragged.from_lists(self._tokenize(texts, self.max_tokens))
@@ -130,12 +163,11 @@ class Transformer(Encoder):
         encoded = Encoded(inputs["pooled"]) if "pooled" in inputs else self.read(inputs)
         return encoded._replace(vectors=self.projection(encoded.vectors))
 
-    def read(self, inputs: dict[str, Tensor]) -> Encoded:
+    def read(self, inputs: dict[str, Any]) -> Encoded:
         """Run the model, in few calls with little padding, and pool: [n, length] -> [n, width]."""
         tokens, mask = inputs["tokens"], inputs["tokens_mask"]
         self._choose_attention(tokens.device)
-        # The trainer adds the `lengths` on the host, as reading them from a GPU would wait for it.
-        lengths = (inputs["lengths"] if "lengths" in inputs else mask.sum(1)).cpu().numpy()
+        lengths = inputs["lengths"] if "lengths" in inputs else mask.sum(1).cpu().numpy()
         first = first_position(self.config)
         if self.lockstep:  # Under FSDP each call gathers all weights, so padding is the lesser cost.
             calls = layouts(lengths, self.chunk_tokens, pack=False, padding=1)
@@ -179,9 +211,20 @@ class Transformer(Encoder):
         if self.lockstep:  # FSDP gathers the vocabulary only within a call of the model.
             return [others | {"input_ids": words.long()} for words, others in grids]
         # One lookup for all calls, or each would make its own gradient of the whole vocabulary.
-        embedded = self.backbone.get_input_embeddings()(torch.cat([words.flatten() for words, _ in grids]))
+        embedded = self._look_up(torch.cat([words.flatten() for words, _ in grids]))
         parts = zip(embedded.split([words.numel() for words, _ in grids]), grids, strict=True)
         return [others | {"inputs_embeds": flat.view(*words.shape, -1)} for flat, (words, others) in parts]
+
+    def _look_up(self, tokens: Tensor) -> Tensor:
+        """On a CPU, add only the used words' rows to the gradient: a whole one takes long to make."""
+        words = self.backbone.get_input_embeddings()
+        if not (isinstance(words, nn.Embedding) and words.weight.is_cpu and words.weight.grad is not None):
+            return words(tokens)
+        before, words.sparse = words.sparse, True
+        try:
+            return words(tokens)
+        finally:
+            words.sparse = before
 
     def _pool(self, states: Tensor, mask: Tensor) -> Tensor:
         """states [n, length, width], mask [n, length] -> [n, width]."""

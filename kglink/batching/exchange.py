@@ -1,0 +1,58 @@
+"""Sharing candidates among the processes, with their gradients going back to whoever encoded them."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from kglink.batching.batch import Batch, Pool
+from kglink.distributed.world import World
+from kglink.errors import InputError
+
+
+def share_candidates(world: World, batch: Batch, vectors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """Each type's vectors [n, dim] of `batch.entities` -> the vectors [c, dim] of its pool, on every process.
+
+    The rows are in the order of `batch.pools[type].ids`, and their gradients go back to the process that
+    encoded them. Both directions are collective. So every process must call this, and its loss must depend on
+    the result: one without triples scores its empty tensors like any other.
+    """
+    for type, pool in batch.pools.items():
+        if len(pool.counts) != world.size:
+            raise InputError(f"the sampler has {len(pool.counts)} processes, and the world {world.size}")
+        if type not in vectors or len(vectors[type]) != len(batch.entities[type].ids):
+            raise InputError(f"vectors: needs a row for each of the batch's entities of the type {type!r}")
+    _, candidates = exchange(world.apart, [vectors[type] for type in batch.pools], [*batch.pools.values()])
+    return dict(zip(batch.pools, candidates, strict=True))
+
+
+def exchange(world: World, tensors: Sequence[Any], pools: Sequence[Pool | None]) -> tuple[list, list]:
+    """Returns the tensors again, and for each that has a pool, the candidates of all processes.
+
+    All pass through one node of the autograd graph. So the backward pass returns the candidates' gradients
+    before it reaches any encoder, and the collectives of DDP or FSDP come after these on every process.
+    """
+    leaf = torch.empty(0, requires_grad=True)  # Makes the node exist where no tensor needs a gradient.
+    results = _Exchange.apply(world, pools, leaf, *tensors)
+    return list(results[: len(tensors)]), list(results[len(tensors) :])
+
+
+class _Exchange(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, world: World, pools: Sequence[Pool | None], leaf: Tensor, *tensors: Any) -> tuple:
+        ctx.world, ctx.pools = world, pools
+        candidates = [
+            pool and world.gather_rows(tensor.index_select(0, pool.provided), pool.counts)
+            for tensor, pool in zip(tensors, pools, strict=True)
+        ]
+        return *tensors, *candidates
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> tuple:
+        own, of_candidates = list(gradients[: len(ctx.pools)]), gradients[len(ctx.pools) :]
+        for place, pool in enumerate(ctx.pools):
+            if pool:
+                returned = ctx.world.return_rows(of_candidates[place], pool.counts).sum(0)
+                own[place] = own[place].index_add(0, pool.provided, returned)
+        return None, None, None, *own

@@ -4,15 +4,18 @@ A comment on the line before a block changes that:
 
     <!-- not run -->      the block is skipped
     <!-- file: PATH -->   the block is saved as that file
-    <!-- output -->       the shell block before it must have printed these lines
+    <!-- output -->       the shell or Python block before it must have printed these lines
 """
 
 import os
 import re
+import runpy
 import shlex
 import shutil
 import subprocess
 import sys
+from contextlib import redirect_stdout
+from io import StringIO
 from pathlib import Path
 
 import pytest
@@ -23,6 +26,7 @@ from kglink.example import write_example
 from kglink.support.yaml_reader import parse_yaml
 from tests.answering import invoke
 from tests.launch import ROOT, environment
+from tests.release.interface import MEMBERS
 from tests.toy import toy_trainer
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -91,7 +95,9 @@ def test_code_blocks(page, example, tmp_path, monkeypatch):
         elif language == "sh":
             printed = "".join(map(run_command, COMMAND.findall(code.replace("\\\n", " "))))
         elif language == "python":
-            exec(compile(code, page.name, "exec"), names)
+            with redirect_stdout(StringIO()) as output:
+                exec(compile(code, page.name, "exec"), names)
+            printed = output.getvalue()
         else:
             Config.parse({"output": "run"} | parse_yaml(code, page.name))
 
@@ -117,7 +123,21 @@ def test_links_lead_somewhere(page):
 
 
 def test_every_public_name_exists_and_is_documented():
-    text = " ".join(page.read_text(encoding="utf-8") for page in PAGES)
+    text = " ".join(page.read_text(encoding="utf-8") for page in PAGES if page.name != "api.md")
     assert [
         name for name in kglink.__all__ if not (getattr(kglink, name) and re.search(rf"[`.]{name}\b", text))
     ] == []
+
+
+def test_the_api_reference_is_current():
+    script = runpy.run_path(str(ROOT / "scripts" / "api_reference.py"))
+    assert script["PAGE"].read_text(encoding="utf-8") == script["page"](), "Run scripts/api_reference.py"
+
+
+def test_the_api_reference_has_every_released_member():
+    text = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
+    sections = dict(re.findall(r"^### `(\w+)`(.*?)(?=^### |\Z)", text, re.MULTILINE | re.DOTALL))
+    assert sections.keys() >= set(kglink.__all__)
+    for owner in MEMBERS.keys() & sections.keys():
+        listed = re.findall(rf"^(?:- `|#### `{owner}\.)(\w+)", sections[owner], re.MULTILINE)
+        assert set(listed) >= set(MEMBERS[owner].split()), owner

@@ -1,6 +1,6 @@
 """A plain Accelerate loop around one's own module, with kglink's sampler, collate and evaluator.
 
-It gives the same result on any number of processes.
+It gives the same result on any number of processes. docs/step-by-step.md explains each of its parts.
 
 kglink example data/example
 accelerate launch --config_file accelerate_config.yaml scripts/examples/own_loop.py data/example

@@ -1,15 +1,16 @@
 """Measure the figures in docs/performance.md. Run nothing else on the machine meanwhile.
 
-python scripts/benchmark.py [NAME ...] [--wn18rr FOLDER]
+python scripts/benchmark.py [NAME ...] [--wn18rr FOLDER] [--baseline CHECKOUT]
 """
 
 import argparse
 import json
 import os
 import tempfile
+from functools import partial
 from pathlib import Path
 
-from benchmarks import balance, catalogue, latency, memory, neighbourhood, scale, speed, traffic
+from benchmarks import balance, baseline, catalogue, latency, memory, neighbourhood, scale, speed, traffic
 
 BENCHMARKS = {
     "ids": speed.measure_ids,
@@ -34,7 +35,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(BENCHMARKS)}; default: all")
     parser.add_argument("--wn18rr", type=Path, default=Path("data/wn18rr"), help="with entity2text.tsv")
+    parser.add_argument("--baseline", type=Path, help="an earlier checkout; adds the benchmark `baseline`")
     options = parser.parse_args()
+    if options.baseline:
+        BENCHMARKS["baseline"] = partial(baseline.measure, baseline=options.baseline.absolute())
     if unknown := set(options.names) - set(BENCHMARKS):
         parser.error(f"no benchmark is named {unknown.pop()}")
     for name in options.names or BENCHMARKS:

@@ -52,7 +52,7 @@ class Collate:
                     raise InputError(f"inputs.{type}.{name}: {len(column)} rows for {count} entities")
 
     def __call__(self, share: Share) -> Batch:
-        # 1. Keep this process's triples, pair by pair: [m, 3] of head, relation and tail.
+        # 1. Keep this process's triples, [m, 3] for each pair of types, and their extra columns.
         mine = share.triples[np.flatnonzero(share.owners == share.rank)]
         pairs = list(self.schema.pairs.values())
         triples = {pair.name: mine.rows.compress(mine.pairs == n, axis=0) for n, pair in enumerate(pairs)}
@@ -86,7 +86,7 @@ class Collate:
             type: Pool(
                 ids=torch.from_numpy(np.concatenate(by_process)),
                 counts=[len(own) for own in by_process],
-                provided=local(type, by_process[share.rank]),
+                provided=local(type, by_process[share.rank]),  # Where ours are among `entities`.
                 log_weights=torch.from_numpy(np.log(share.weights[type])) if share.weights else None,
             )
             for type, by_process in share.candidates.items()
@@ -128,7 +128,7 @@ class Collate:
         given, ascending = triples[:, GIVEN[side]], candidates[order]
         if share.negatives.mask is False:  # Only the triple's own answer.
             found = [_among(triples[:, ANSWER[side]], ascending)]
-        else:  # Every answer that the query has in training.
+        else:  # By default, every answer that the query has in training.
             found = [self._answers(share, pair, side).among(given, triples[:, 1], ascending)]
         if share.negatives.own is False and pair.head == pair.tail:  # The given entity itself, too.
             found.append(_among(given, ascending))
@@ -136,7 +136,7 @@ class Collate:
         return torch.from_numpy(np.stack([rows, order[columns]]))
 
     def _answers(self, share: Share, pair: Pair, side: Side) -> KnownAnswers:
-        """A stream has no index of its answers, so only those in this step can be masked."""
+        """A stream is read as it is needed and has no index, so only this step's answers can be masked."""
         if not self.graph.stream(pair.name):
             return self.graph.known(pair.name, side, "train")
         number = list(self.schema.pairs).index(pair.name)

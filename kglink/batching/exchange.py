@@ -1,6 +1,6 @@
 """Sharing candidates among the processes, with their gradients going back to whoever encoded them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import torch
@@ -23,36 +23,33 @@ def share_candidates(world: World, batch: Batch, vectors: Mapping[str, Tensor]) 
             raise InputError(f"the sampler has {len(pool.counts)} processes, and the world {world.size}")
         if type not in vectors or len(vectors[type]) != len(batch.entities[type].ids):
             raise InputError(f"vectors: needs a row for each of the batch's entities of the type {type!r}")
-    _, candidates = exchange(world.apart, [vectors[type] for type in batch.pools], [*batch.pools.values()])
-    return dict(zip(batch.pools, candidates, strict=True))
+    return exchange(world.apart, {type: vectors[type] for type in batch.pools}, batch.pools)[1]
 
 
-def exchange(world: World, tensors: Sequence[Any], pools: Sequence[Pool | None]) -> tuple[list, list]:
-    """Returns the tensors again, and for each that has a pool, the candidates of all processes.
+def exchange(world: World, tensors: Mapping[Any, Any], pools: Mapping[Any, Pool]) -> tuple[dict, dict]:
+    """Returns the tensors again, and for each whose key has a pool, the candidates of all processes.
 
     All pass through one node of the autograd graph. So the backward pass returns the candidates' gradients
     before it reaches any encoder, and the collectives of DDP or FSDP come after these on every process.
     """
     leaf = torch.empty(0, requires_grad=True)  # Makes the node exist where no tensor needs a gradient.
-    results = _Exchange.apply(world, pools, leaf, *tensors)
-    return list(results[: len(tensors)]), list(results[len(tensors) :])
+    places = {place: pools[key] for place, key in enumerate(tensors) if key in pools}
+    results = _Exchange.apply(world, places, leaf, *tensors.values())
+    candidates = zip(filter(pools.__contains__, tensors), results[len(tensors) :], strict=True)
+    return dict(zip(tensors, results, strict=False)), dict(candidates)
 
 
 class _Exchange(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, world: World, pools: Sequence[Pool | None], leaf: Tensor, *tensors: Any) -> tuple:
-        ctx.world, ctx.pools = world, pools
-        candidates = [
-            pool and world.gather_rows(tensor.index_select(0, pool.provided), pool.counts)
-            for tensor, pool in zip(tensors, pools, strict=True)
-        ]
-        return *tensors, *candidates
+    def forward(ctx: Any, world: World, pools: dict[int, Pool], leaf: Tensor, *tensors: Any) -> tuple:
+        ctx.world, ctx.pools, ctx.count = world, pools, len(tensors)
+        provided = [(tensors[place].index_select(0, pool.provided), pool) for place, pool in pools.items()]
+        return *tensors, *(world.gather_rows(rows, pool.counts) for rows, pool in provided)
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple:
-        own, of_candidates = list(gradients[: len(ctx.pools)]), gradients[len(ctx.pools) :]
-        for place, pool in enumerate(ctx.pools):
-            if pool:
-                returned = ctx.world.return_rows(of_candidates[place], pool.counts).sum(0)
-                own[place] = own[place].index_add(0, pool.provided, returned)
+        own = list(gradients[: ctx.count])
+        for (place, pool), gradient in zip(ctx.pools.items(), gradients[ctx.count :], strict=True):
+            returned = ctx.world.return_rows(gradient, pool.counts).sum(0)
+            own[place] = own[place].index_add(0, pool.provided, returned)
         return None, None, None, *own

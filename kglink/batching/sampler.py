@@ -5,6 +5,7 @@ then keeps its share. So the processes agree without a word, and their number ne
 
 A triple is a head, a relation and a tail. To learn it, a model ranks its tail, and its head, against
 candidates: other entities of the same type. All triples of a step share one pool of candidates for each type.
+A pair is a head type and a tail type, with their relations. A `Step` is triples, with their groups and costs.
 """
 
 import math
@@ -42,13 +43,13 @@ class Share:
     triples: Triples  # Those of all processes.
     owners: np.ndarray  # The process [m] that trains on each.
     candidates: dict[str, list[np.ndarray]]  # For each type, the ids that each process encodes for all.
-    weights: dict[str, np.ndarray]  # With `negatives.weighted`, the entities that each one stands for.
+    weights: dict[str, np.ndarray]  # With `negatives.weighted`, for how many entities each counts.
     negatives: Negatives
     schema: Schema
     rank: int
     processes: int
     seed: int
-    number: int  # Of the step, from 1.
+    number: int  # One that no other step has.
     next: Cursor  # Where to go on after this step.
 
 
@@ -85,7 +86,8 @@ class Sampler(IterableDataset[Share]):
         self.budget, self.by_cost, self.order, self.divide = budget, batch_tokens is not None, order, divide
         self.negatives = negatives or Negatives()
         self.mined: dict[tuple[str, Side], Mined] = {}  # The trainer puts hard negatives here.
-        self.cursor, self.steps_before = Cursor(), 0
+        self.cursor = Cursor()
+        self.steps_before: int | None = None  # The trainer sets this, to number the steps as it does.
         self.epoch_order = make_order(graph, order)
         self.nodes = Nodes(graph)  # Numbers the entities of all types in one row, so one array has all costs.
         self.costs = np.ones(self.nodes.count, np.int32)
@@ -97,18 +99,18 @@ class Sampler(IterableDataset[Share]):
         self.cursor = Cursor(epoch)
 
     def __len__(self) -> int:
-        """The steps of a whole epoch, where that is the same for every epoch."""
+        """The steps of a whole epoch, where that is the same for every epoch. A stream's is not known."""
         if self.by_cost or self.order in WHOLE_GROUPS or (triples := training_triples(self.graph)) is None:
-            raise TypeError(
-                "the number of steps is not known with batch_tokens, by_head, by_tail or a stream"
-            )
+            raise TypeError("the length is not known with batch_tokens, by_head, by_tail or a stream")
         return math.ceil(triples / self.budget)
 
     def __iter__(self) -> Iterator[Share]:
         worker = get_worker_info()  # A DataLoader's workers each cut all steps, and take turns to plan them.
         for turn, (step, cursor, after) in enumerate(self.steps()):
             if worker is None or turn % worker.num_workers == worker.id:
-                yield self.share(step, cursor, after, self.steps_before + turn + 1)
+                by_place = (cursor.epoch << 48) + cursor.position
+                number = by_place if self.steps_before is None else self.steps_before + turn + 1
+                yield self.share(step, cursor, after, number)
 
     def steps(self) -> Iterator[tuple[Step, Cursor, Cursor]]:
         """Cut the rest of the epoch into steps. Each comes with the cursor before it and the one after it."""
@@ -155,9 +157,9 @@ class Sampler(IterableDataset[Share]):
         ends = self.nodes.of(step.triples)
         if self.divide:
             owners = by_rule(step, self.processes, self.divide)
-        elif self.order == "neighbourhood":
+        elif self.order == "neighbourhood":  # Connected runs, which share most of their entities.
             owners = in_runs(ends, self.costs, self.processes)
-        else:
+        else:  # Whole groups, at about equal cost for each process.
             owners = equal_cost(step, self.processes)
 
         # So does each candidate: to one that needs it for a triple anyway, or else to the least busy.

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from kglink.cli.options import as_text
+from kglink.cli.process import join
 from kglink.errors import InputError
 
 if TYPE_CHECKING:
@@ -21,14 +22,13 @@ def load(run: str, custom: Sequence[str] | None, entities: Sequence[str] | None 
     """The saved model, shared by the launched processes, with the new entities of `--entities`."""
     from kglink.prediction.predictor import LinkPredictor
 
+    join()
     model = LinkPredictor.from_pretrained(run, custom=import_custom(custom), distributed=True)
-    for option in entities or ():
-        type, file = typed_file(option)
-        if type is None and len(model.schema.entities) > 1:
-            raise InputError(
-                f"--entities: give TYPE=FILE, with one of the types {list(model.schema.entities)}"
-            )
-        model.add_entities(type or next(iter(model.schema.entities)), file)
+    types = list(model.schema.entities)
+    for type, file in map(typed_file, entities or ()):
+        if type is None and len(types) > 1:
+            raise InputError(f"--entities: give TYPE=FILE, with one of the types {types}")
+        model.add_entities(type or types[0], file)
     return model
 
 

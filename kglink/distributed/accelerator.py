@@ -33,13 +33,12 @@ def accelerator_for(world: World, precision: str, fsdp_plugin: Any = None) -> It
                 GradScalerKwargs(init_scale=2.0**14, growth_interval=1000),
             ],
         )
+        accelerator.sync_gradients = True  # The caller's own `accumulate` may have left optimisers waiting.
         if fsdp_plugin:  # Accelerate turns FSDP on by itself only on GPUs.
             PartialState().distributed_type = DistributedType.FSDP
             state = AcceleratorState()
-            state.fsdp_plugin, state.parallelism_config = (
-                fsdp_plugin,
-                ParallelismConfig(dp_shard_size=world.size),
-            )
+            state.fsdp_plugin = fsdp_plugin
+            state.parallelism_config = ParallelismConfig(dp_shard_size=world.size)
             names = tuple(state.parallelism_config.fsdp_dim_names)
             state.device_mesh = init_device_mesh(world.device.type, (world.size,), mesh_dim_names=names)
         yield accelerator

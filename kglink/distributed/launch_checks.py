@@ -94,9 +94,7 @@ def _check_fsdp() -> None:
     if os.environ.get("FSDP_VERSION") != "2":
         raise InputError("Accelerate's fsdp_version: FSDP 1 is not supported; set it to 2")
     if not hasattr(FSDPModule, "set_force_sum_reduction_for_comms"):
-        raise InputError(
-            "Accelerate's distributed_type: FSDP needs a torch that can sum in it; upgrade torch"
-        )
+        raise InputError("Accelerate's distributed_type: FSDP needs a newer torch, which can sum in it")
     if os.environ.get("FSDP_AUTO_WRAP_POLICY", "").upper() == "SIZE_BASED_WRAP":
         raise InputError(
             "Accelerate's fsdp_auto_wrap_policy: SIZE_BASED_WRAP is not supported; use TRANSFORMER_BASED_WRAP"

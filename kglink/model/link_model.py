@@ -4,7 +4,7 @@ import copy
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
-from itertools import product
+from itertools import chain, product
 from typing import Any
 
 import numpy as np
@@ -70,9 +70,7 @@ class LinkModel(nn.Module):
                 with under(f"pairs.{name}.scorers.{number}"):
                     scorer.choose(pair, self.encoders)
                 self.scorers[name].append(scorer)
-        self.parts = nn.ModuleList(
-            [*(e for _, e in self.each_encoder()), *(s for _, s in self.each_scorer())]
-        )
+        self.parts = nn.ModuleList(part for _, part in chain(self.each_encoder(), self.each_scorer()))
 
     def forward(self, batch: Batch, micro_batch: MicroBatch | None = None) -> dict[Call, Encoded]:
         """Encode the entities and queries in a batch from `collate`, or some of them. Collective."""
@@ -213,9 +211,8 @@ class LinkModel(nn.Module):
     def costs(self, type: str) -> np.ndarray:
         """The tokens [n] that encoding each entity of a type takes."""
         costs = [encoder.costs(self.inputs(type, name)) for name, encoder in self.encoders[type].items()]
-        return sum(
-            (cost for cost in costs if cost is not None), np.zeros(self.schema.entities[type], np.int32)
-        )
+        nothing = np.zeros(self.schema.entities[type], np.int32)
+        return sum((cost for cost in costs if cost is not None), nothing)
 
     @property
     def training_triples(self) -> int | None:
@@ -235,9 +232,8 @@ def _lists(given: Any, known: Mapping[str, Any], key: str, kinds: tuple[type, ..
         lists[name] = list(value) if isinstance(value, list | tuple) else [value]
         for item in lists[name]:
             if not isinstance(item, kinds):
-                hint = (
-                    "an instance" if isinstance(item, type) and issubclass(item, Component) else "a subclass"
-                )
+                is_class = isinstance(item, type) and issubclass(item, Component)
+                hint = "an instance" if is_class else "a subclass"
                 raise InputError(f"{key}.{name}: needs {hint} of kglink.{kinds[0].__name__} (got {item!r})")
     return lists
 

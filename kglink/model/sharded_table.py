@@ -41,13 +41,10 @@ class Table:
 
         Returns this process's touched slots [k], each once, and their summed gradients [k, dim].
         """
-        received = [
-            (
-                route,
-                route.send_back(self.rows.world, torch.zeros_like(rows) if rows.grad is None else rows.grad),
-            )
-            for route, rows in self.fetched
-        ]
+        received = []
+        for route, rows in self.fetched:
+            gradients = torch.zeros_like(rows) if rows.grad is None else rows.grad
+            received.append((route, route.send_back(self.rows.world, gradients)))
         self.fetched = []
         if not received:  # No scorer uses this table, on any process.
             return self.rows.local.new_zeros(0, dtype=torch.int64), self.rows.local.new_zeros(0, self.dim)

@@ -32,7 +32,7 @@ def accumulate(
     del parts
 
     # 2. Score some triples at a time against all candidates. Gradients collect in the cached vectors.
-    vectors, candidates = objective.share(batch, cached)
+    vectors, candidates = objective.exchange(batch, cached)
     total = torch.zeros((), device=objective.model.world.device)
     details: list[QueryLosses] = []
     for part in range(count):

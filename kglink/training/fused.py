@@ -6,7 +6,6 @@ import torch
 from torch import Tensor
 
 from kglink.model.precision import DTYPES, Precision
-from kglink.model.scorer import Scorer
 
 # A CPU compiles a kernel for each new shape of a 16-bit product, and a GPU likes round sizes too.
 ROUND_QUERIES, ROUND_CANDIDATES = 32, 32
@@ -28,16 +27,11 @@ def products(queries: Tensor, candidates: Tensor, precision: Precision) -> Tenso
 
 
 def fused_losses(
-    scorer: Scorer,
-    queries: Tensor,
-    positives: Tensor,
-    candidates: Tensor,
-    known: Tensor,
-    shifts: Tensor | None,
+    scorer: Any, queries: Tensor, positives: Tensor, candidates: Tensor, known: Tensor, shifts: Tensor | None
 ) -> Tensor:
     """A drop-in for the plain path of `query_losses`, for a `Softmax` of dot products in bf16."""
-    margin: Any = scorer.loss.margin
-    return SoftmaxOfProducts.apply(positives - margin, scorer.tempered(queries), candidates, known, shifts)
+    positives = positives - scorer.loss.margin
+    return SoftmaxOfProducts.apply(positives, scorer.tempered(queries), candidates, known, shifts)
 
 
 class SoftmaxOfProducts(torch.autograd.Function):

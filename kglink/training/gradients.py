@@ -12,8 +12,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch import Tensor
-from torch.nn.parallel import DistributedDataParallel
+from torch import Tensor, nn
 
 from kglink.model.fsdp import is_sharded, local_part
 from kglink.model.link_model import LinkModel
@@ -42,10 +41,9 @@ class Gradients:
     def __init__(self, model: LinkModel) -> None:
         self.model, self.world, self.tables = model, model.world, model.tables()
         self.weights = {name: weight for name, weight in model.weights().items() if weight.requires_grad}
-        # NCCL cannot reduce sparse gradients, and the collectives of DDP would collide with FSDP's.
-        kept: list[Any] = [scorer for _, scorer in model.each_scorer()]
-        kept += [module for module in model.modules() if vars(module).get("sparse")]
-        kept += [model] if self.world.uses_fsdp else []
+        kept: list[nn.Module] = [scorer for _, scorer in model.each_scorer()]
+        kept += [encoder for _, encoder in model.each_encoder() if any(map(_defeats_ddp, encoder.modules()))]
+        kept += [model] if self.world.uses_fsdp else []  # The collectives of DDP would collide with FSDP's.
         kept_ids = {id(weight) for module in kept for weight in module.parameters()}
         self.sharded = [weight for weight in self.weights.values() if is_sharded(weight)]
         whole = [weight for weight in self.weights.values() if not is_sharded(weight)]
@@ -96,22 +94,35 @@ def _grads(weights: Any) -> list[Tensor]:
     return [local_part(weight.grad) for weight in weights]
 
 
-@contextmanager
-def for_ddp(model: LinkModel, gradients: Gradients) -> Iterator[None]:
-    """Tell DDP which tensors are not its own. Afterwards, undo `prepare`.
+def _defeats_ddp(module: nn.Module) -> bool:
+    """NCCL cannot reduce sparse gradients, and reentrant checkpointing hides weights from DDP."""
+    names = getattr(getattr(type(module).forward, "__code__", None), "co_names", ())
+    return vars(module).get("sparse") is True or not {"checkpoint", "checkpoint_sequential"}.isdisjoint(names)
 
-    Buffers are not: a process's running statistics follow its own shares until the model is evaluated.
+
+@contextmanager
+def shown_to_ddp(model: LinkModel, weights: list[Tensor]) -> Iterator[None]:
+    """While DDP wraps the model, it sees just these weights, even any that a callback has frozen for now.
+
+    It sees no buffers: a process's running statistics follow its own shares until the model is evaluated.
     """
-    before, own = set(vars(model)), set(map(id, gradients.of_ddp))
+    own, trained = set(map(id, weights)), [weight.requires_grad for weight in weights]
     named = [*model.named_parameters(remove_duplicate=False), *model.named_buffers(remove_duplicate=False)]
-    others = [name for name, tensor in named if id(tensor) not in own]
-    DistributedDataParallel._set_params_and_buffers_to_ignore_for_model(model, others)
-    model.ddp_weights = sorted(gradients.of_ddp, key=Tensor.numel)
+    vars(model)["_ddp_params_and_buffers_to_ignore"] = [name for name, each in named if id(each) not in own]
+    model.ddp_weights = sorted((weight.requires_grad_() for weight in weights), key=Tensor.numel)
+    # Without one weight that is never used, DDP warns that it need not look for any.
+    model.unused = nn.Parameter(weights[0].new_zeros(1))
     try:
         yield
     finally:
-        model.ddp_weights = []
-        model.zero_grad()
-        for name in set(vars(model)) - before:
-            if name == "forward" or name.startswith(("_original_forward", "_is_accelerate", "_ddp")):
-                del vars(model)[name]
+        del model.unused, model._ddp_params_and_buffers_to_ignore
+        for weight, was_trained in zip(weights, trained, strict=True):
+            weight.requires_grad_(was_trained)
+
+
+def unprepare(model: LinkModel) -> None:
+    """Undo what `prepare` and training did to the model itself, so that it can be trained again."""
+    model.ddp_weights = []
+    model.zero_grad()
+    for name in ("forward", "_original_forward", "_is_accelerate_prepared"):
+        vars(model).pop(name, None)

@@ -1,14 +1,16 @@
 """The training loop. Every process runs all of it, on its own share of each step.
 
 Accelerate runs the step: DDP or FSDP, mixed precision, the backward pass, the optimiser and the scheduler.
-Two things stay outside of it. The sampler has sharded the batches already, and `prepare` would shard them
-again. And tables of id vectors are sharded by row, so only the rows that a step touches travel and change.
+Three things stay outside of it. The sampler has sharded the batches already, and `prepare` would shard them
+again. Tables of id vectors are sharded by row, so only the rows that a step touches travel and change. And
+the decoders, which score triples, have their gradients too early for DDP to keep its collectives in order.
 """
 
 import math
 import sys
-from collections.abc import Callable, Generator
-from contextlib import closing
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -22,7 +24,7 @@ from kglink.distributed.signals import ignore_signals, started_safely
 from kglink.errors import InputError, Interrupted
 from kglink.model.calls import own_random_state
 from kglink.training.accumulation import accumulate
-from kglink.training.gradients import Reduced, for_ddp
+from kglink.training.gradients import Reduced, shown_to_ddp, unprepare
 from kglink.training.mining import Miner
 from kglink.training.objective import Objective, QueryLosses
 from kglink.training.reporting.display import Display
@@ -32,60 +34,64 @@ from kglink.training.setup import make_sampler
 from kglink.training.validation import Validation
 
 
+@dataclass
 class Loop:
-    """Takes `state` to the end of training. `on_step` follows each step, and `on_log` gets each record."""
+    """Takes `state` (the model, the optimisers and the progress) to the end of training."""
 
-    def __init__(
-        self,
-        state: State,
-        validation: Validation,
-        display: Display,
-        on_step: Callable[[], None],
-        on_log: Callable[[dict[str, Any]], None],
-    ) -> None:
-        self.state, self.validation, self.display = state, validation, display
-        self.on_step, self.on_log = on_step, on_log
-        self.sampler = make_sampler(state.model, state.args)
-        self.miner, self.meter = Miner(state), Meter(state.model, self.sampler)
+    state: State
+    validation: Validation
+    display: Display
+    on_step: Callable[[], None]
+    on_log: Callable[[dict[str, Any]], None]
+
+    def __post_init__(self) -> None:
+        self.sampler = make_sampler(self.state.model, self.state.args)
+        self.miner, self.meter = Miner(self.state), Meter(self.state.model, self.sampler)
 
     def run(self, accelerator: Accelerator) -> None:
         state, args, gradients = self.state, self.state.args, self.state.gradients
         objective = Objective(state.model, args.n3 or 0, args.l2)
-        with for_ddp(state.model, gradients), closing(self._batches()) as batches:
-            model, optimizer, scheduler = self._prepare(accelerator)
-
+        with self._prepared(accelerator) as (model, optimizer, scheduler), closing(self._plan()) as batches:
             # Plan: the sampler picks this process's triples, and the collate attaches their entities.
             for batch in batches:
                 gradients.zero()
-                with own_random_state(accelerator.device):  # Dropout is seeded by the step.
+                with own_random_state(
+                    accelerator.device
+                ):  # `forward` seeds dropout; the caller's seed stays.
                     if args.accumulation == 1:
-                        # Forward: encode our entities, get the others' candidates, and score our triples.
+                        # Forward: fetch table rows and encode our entities, get the candidates that the other
+                        # processes have encoded, and score our triples against all candidates.
                         with accelerator.autocast():
                             encoded = model(batch)
-                        vectors, candidates = objective.share(batch, encoded)
+                        vectors, candidates = objective.exchange(batch, encoded)
                         loss, details = objective.loss(batch, vectors, candidates)
                         # Backward: the processes' losses add up to the step's mean, but their gradients are
                         # averaged, so multiply by their number. DDP reduces while this pass still runs.
                         accelerator.backward(loss * accelerator.num_processes)
-                    else:  # The same gradients, in less memory.
+                    else:  # The same step and the same gradients, in micro-batches that need less memory.
                         loss, details = accumulate(accelerator, model, objective, batch, args.accumulation)
 
-                # Update: average what DDP does not hold (table rows and decoders), then clip and step.
+                # Update: average what DDP does not hold, and clip. Then `optimizer` steps the dense weights,
+                # and Adagrad the table rows.
                 reduced = gradients.reduce(loss.detach(), accelerator.scaler)
-                record = {"epoch": state.progress.epoch + 1, "learning_rate_factor": state.rate_factor}
                 state.optimizers.step(optimizer, reduced, state.progress.step + 1, state.rate_factor)
-                state.progress.advance(batch)
+                self._after_step(batch, reduced, details)
                 scheduler.step()
-                self._after_step(record, reduced, details)
 
-    def _prepare(self, accelerator: Accelerator) -> tuple[Any, Any, Any]:
+    @contextmanager
+    def _prepared(self, accelerator: Accelerator) -> Iterator[tuple[Any, Any, Any]]:
         model, optimizer, scheduler = self.state.model, self.state.optimizers.dense, self.state.scheduler
-        if model.ddp_weights:
-            return accelerator.prepare(model, optimizer, scheduler)
-        # DDP would have nothing to hold: the encoders are tables, or were prepared for FSDP when placed.
-        return model, accelerator.prepare_optimizer(optimizer), accelerator.prepare_scheduler(scheduler)
+        try:
+            if weights := self.state.gradients.of_ddp:
+                with shown_to_ddp(model, weights):
+                    prepared = accelerator.prepare(model, optimizer, scheduler)
+            else:  # DDP would hold nothing: the encoders are tables, or were prepared for FSDP when placed.
+                prepared = model, accelerator.prepare_optimizer(optimizer), accelerator.prepare(scheduler)
+            yield prepared
+        finally:
+            unprepare(model)
 
-    def _batches(self) -> Generator[Batch, None, None]:
+    def _plan(self) -> Generator[Batch, None, None]:
         """This process's batch of each step that is left, on its device. Every process gets equally many."""
         state, progress, workers = self.state, self.state.progress, self.state.args.workers or 0
         loader: DataLoader[Any] = DataLoader(
@@ -93,7 +99,7 @@ class Loop:
             batch_size=None,  # The sampler yields whole steps.
             collate_fn=state.model.collate(),  # type: ignore[arg-type]
             num_workers=workers,
-            worker_init_fn=ignore_signals,
+            worker_init_fn=ignore_signals,  # With `started_safely`: workers outlive a request to stop.
             # Forked workers share the mapped files. Python 3.14's default would pickle a copy for each.
             multiprocessing_context="fork" if workers and sys.platform == "linux" else None,
             pin_memory=state.model.world.device.type == "cuda",
@@ -117,15 +123,21 @@ class Loop:
             if start == Cursor(progress.epoch, progress.position):
                 raise InputError(f"epoch {start.epoch + 1} has no triples: a stream is empty, or was used up")
 
-    def _after_step(self, record: dict[str, Any], reduced: Reduced, details: list[QueryLosses]) -> None:
-        """Call back, log, validate and save, as far as each is due."""
+    def _after_step(self, batch: Batch, reduced: Reduced, details: list[QueryLosses]) -> None:
+        """Count the step. Then call back, log, validate and save, as far as each is due."""
         state, progress = self.state, self.state.progress
+        record: dict[str, Any] = {
+            "step": progress.step + 1,
+            "epoch": progress.epoch + 1,
+            "loss": reduced.loss,
+        }
+        record["gradient_norm"] = reduced.norm if math.isfinite(reduced.norm) else None
+        record["learning_rate_factor"] = state.rate_factor
+        progress.advance(batch)
         progress.seconds += self.meter.end_step()
         self.on_step()
         if progress.step % state.args.log_every == 0 or state.is_over or self.validation.is_due:
-            norm = reduced.norm if math.isfinite(reduced.norm) else None
-            record = {"step": progress.step, **record, "loss": reduced.loss, "gradient_norm": norm}
-            progress.pending = record | self.meter.record(details)
+            progress.pending = record | self.meter.record(details)  # To be logged once it is validated.
         if reduced.stop:  # Some process got a signal.
             raise Interrupted
         self._validate_and_log()

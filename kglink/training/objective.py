@@ -19,6 +19,9 @@ from kglink.training.fused import Penalty, fused_losses, products
 
 SMALLEST_16_BIT_PRODUCT = 1 << 24  # Multiplications. Below this, casting costs more than it saves.
 
+Vectors = dict[Any, Encoded]  # This process's own, under a view or a `Call.query`.
+Pools = dict[View, Tensor]  # The candidates of all processes.
+
 
 class QueryLosses(NamedTuple):
     """The `losses [m]` of some of this process's queries, with their `relations [m]`."""
@@ -36,31 +39,19 @@ class Objective:
         self.model, self.n3, self.l2 = model, n3, l2
         self.views = [*dict.fromkeys(v for _, scorer in model.each_scorer() for v in scorer.views.values())]
 
-    def share(
-        self, batch: Batch, encoded: dict[Call, Encoded]
-    ) -> tuple[dict[Any, Encoded], dict[View, Tensor]]:
-        """This process's vectors for each view and each query reader, and all candidates. Collective."""
-        vectors: dict[Any, Encoded] = {view: self._sum(view, batch, encoded) for view in self.views}
-        vectors |= {c.query: Encoded(e.vectors) for c, e in encoded.items() if c.query or c == ANCHOR}
-        pools = [batch.pools.get(type) for type, _ in self.views]
-        tensors: list[Any] = [own.vectors for own in vectors.values()] + [
-            own.states for own in vectors.values()
-        ]
-        tensors, candidates = exchange(
-            self.model.world, tensors, pools + [None] * (len(tensors) - len(pools))
-        )
-        for key, own, states in zip(vectors, tensors, tensors[len(vectors) :], strict=False):
-            vectors[key] = Encoded(own, states, vectors[key].mask)
+    def exchange(self, batch: Batch, encoded: dict[Call, Encoded]) -> tuple[Vectors, Pools]:
+        """Sum the encoders of each view, and exchange the candidates among the processes. Collective."""
+        own: Vectors = {view: self._sum(view, batch, encoded) for view in self.views}
+        own |= {call.query: Encoded(e.vectors) for call, e in encoded.items() if call.query or call == ANCHOR}
+        tensors: dict = {(key, place): each[place] for key, each in own.items() for place in (0, 1)}
+        pools = {(view, 0): batch.pools[view[0]] for view in self.views if view[0] in batch.pools}
+        tensors, candidates = exchange(self.model.world, tensors, pools)
         seed_dropout(self.model.world.device, batch.seed)  # For the decoders.
-        return vectors, {view: c for view, c in zip(self.views, candidates, strict=False) if c is not None}
+        own = {key: Encoded(tensors[key, 0], tensors[key, 1], each.mask) for key, each in own.items()}
+        return own, {view: rows for (view, _), rows in candidates.items()}
 
     def loss(
-        self,
-        batch: Batch,
-        vectors: dict[Any, Encoded],
-        candidates: dict[View, Tensor],
-        part: int = 0,
-        parts: int = 1,
+        self, batch: Batch, vectors: Vectors, pools: Pools, part: int = 0, parts: int = 1
     ) -> tuple[Tensor, list[QueryLosses]]:
         """This process's share of the step's mean loss, and each query's loss: for one `part` of its triples.
 
@@ -75,17 +66,15 @@ class Objective:
             if rows.start == rows.stop:
                 continue
             scorers = range(len(self.model.scorers[pair.name]))
-            by_side = zip(
-                *(self._of_scorer(batch, pair, n, rows, vectors, candidates) for n in scorers), strict=True
-            )
-            for side, (first, *others) in zip(pair.trained_sides, by_side, strict=True):
+            by_scorer = [self._of_scorer(batch, pair, number, rows, vectors, pools) for number in scorers]
+            for side, first, *others in zip(pair.trained_sides, *by_scorer, strict=True):
                 losses = sum(others, first)
                 if (weights := batch.extras[pair.name].get("weight")) is not None:
                     losses = losses * weights[rows]
                 sums.append(losses.sum() * (pair.weight / queries))
                 details.append(QueryLosses(pair.name, side, batch.pairs[pair.name][rows, 1], losses.detach()))
         # Without triples the loss is 0. It still hangs on the candidates, as the others send their gradients.
-        return torch.stack(sums or [next(iter(candidates.values()))[:0].sum()]).sum(), details
+        return torch.stack(sums or [next(iter(pools.values()))[:0].sum()]).sum(), details
 
     def _sum(self, view: View, batch: Batch, encoded: dict[Call, Encoded]) -> Encoded:
         """The sum of a view's encoders, with the states of the first that has any."""
@@ -99,17 +88,11 @@ class Objective:
         return next((part for part in parts if part.states is not None), parts[0])._replace(vectors=vectors)
 
     def _of_scorer(
-        self,
-        batch: Batch,
-        pair: Pair,
-        number: int,
-        rows: slice,
-        vectors: dict[Any, Encoded],
-        pools: dict[View, Tensor],
+        self, batch: Batch, pair: Pair, number: int, rows: slice, vectors: Vectors, pools: Pools
     ) -> Iterator[Tensor]:
         """For each side, the losses [m] that one scorer gives some rows of the batch's triples of a pair."""
-        scorer, decoder = self.model.scorers[pair.name][number], self.model.scorers[pair.name][number].decoder
-        heads, relations, tails = batch.pairs[pair.name][rows].T
+        scorer = self.model.scorers[pair.name][number]
+        decoder, (heads, relations, tails) = scorer.decoder, batch.pairs[pair.name][rows].T
         ends = [vectors[scorer.views[type]] for type in (pair.head, pair.tail)]
         if not decoder.has_outputs:
             ends = [Encoded(end.vectors) for end in ends]

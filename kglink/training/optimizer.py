@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.distributed.tensor.experimental import implicit_replication
 from torch.optim import Optimizer
-from torch.optim.lr_scheduler import LambdaLR, LRScheduler, ReduceLROnPlateau
+from torch.optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
 
 from kglink.distributed.sharded import Sharded
 from kglink.errors import InputError, KglinkError
@@ -46,8 +46,8 @@ class Optimizers:
         if make and not groups:
             raise InputError("optimizer: the model has no dense weights to train")
         self.dense = make(groups) if make else _adamw(groups, args)
-        if not isinstance(self.dense, Optimizer):
-            raise InputError(f"optimizer: must return a torch optimizer (got {self.dense!r})")
+        if not isinstance(self.dense, Optimizer) or isinstance(self.dense, torch.optim.LBFGS):
+            raise InputError("optimizer: must return a torch optimizer that steps without a closure")
         self.first_groups = [dict(group) for group in self.dense.param_groups]
         names = {id(weight): name for name, weight in gradients.weights.items()}
         self.names = [names.get(id(weight)) for group in self.first_groups for weight in group["params"]]
@@ -75,6 +75,8 @@ class Optimizers:
             self.gradients.multiply(reduced, self.args.clip / reduced.norm)
         with implicit_replication():  # Under FSDP, one list may have both sharded and whole gradients.
             prepared.step()
+        if step == 1 and not all(map(_is_savable, self.dense.state.items())):
+            raise InputError("optimizer: a checkpoint can hold only tensors and numbers, for each weight")
         rates = {part: factor * rate for part, rate in self.args.learning_rate}
         for key, (slots, gradient) in reduced.rows.items():
             rows, squares = self.gradients.tables[key].rows.local, self.table_squares[key].local
@@ -89,7 +91,7 @@ class Optimizers:
         # It also steps after a step that fp16 skipped, and after those before a resume.
         self.dense._opt_called = True  # type: ignore[attr-defined]
         if make is None:
-            return LambdaLR(self.dense, lambda _: factor())
+            return _Schedule(self, factor)
         if not self.names:
             raise InputError("scheduler: Adagrad trains all of this model's weights; pass an optimizer too")
         scheduler = make(self.dense)
@@ -100,9 +102,28 @@ class Optimizers:
         return scheduler
 
 
+class _Schedule(LRScheduler):
+    """Warm-up and decay. kglink's own rates are read at each step, as a callback may change them."""
+
+    def __init__(self, optimizers: Optimizers, factor: Callable[[], float]) -> None:
+        self.args, self.factor = None if optimizers.is_own else optimizers.args, factor
+        super().__init__(optimizers.dense)
+
+    def get_lr(self) -> list[Any]:
+        rates = dict(self.args.learning_rate) if self.args else {}
+        groups = self.optimizer.param_groups
+        return [self.factor() * rates.get(group.get("part", ""), group["initial_lr"]) for group in groups]
+
+
 def _adamw(groups: list[dict[str, Any]], args: TrainingArguments) -> Optimizer:
     groups = [group | {"lr": getattr(args.learning_rate, group["part"])} for group in groups]
     return torch.optim.AdamW(groups or [{"params": []}], eps=1e-6, weight_decay=args.weight_decay, fused=True)
+
+
+def _is_savable(item: tuple[Any, Any]) -> bool:
+    weight, state = item
+    kinds = Tensor | int | float | str | None
+    return isinstance(weight, Tensor) and all(isinstance(value, kinds) for value in state.values())
 
 
 def _adagrad(weights: Tensor, squares: Tensor, slots: Tensor, gradient: Tensor, rate: float) -> None:

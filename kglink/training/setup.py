@@ -62,9 +62,7 @@ def _with_launcher_options(args: TrainingArguments, world: World) -> TrainingArg
     for key, value in training_options(world.size).items():
         default, given = TrainSettings.model_fields[key].default, getattr(args, key)
         if value <= 0 or (given not in (default, value) and value != default):
-            raise InputError(
-                f"Accelerate's {OPTIONS[key]}: must be above 0, and agree with train.{key} (got {value})"
-            )
+            raise InputError(f"--{OPTIONS[key]}: must be above 0, and agree with train.{key} (got {value})")
         if value != default:
             note(f"--{OPTIONS[key]} sets train.{key} to {value}")
             setattr(args, key, value)

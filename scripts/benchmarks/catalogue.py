@@ -11,6 +11,7 @@ import pyarrow as pa
 import kglink
 from benchmarks.running import CORES, MINILM, call, serve
 from benchmarks.turns import in_turn
+from kglink.cli.process import join
 from kglink.model.precision import autocast, fastest
 
 TEXTS = 10_000
@@ -39,4 +40,5 @@ def encode(folder: str, data: str) -> dict[str, Any]:
 
 
 if __name__ == "__main__":
+    join()  # As the command line does.
     serve(encode)

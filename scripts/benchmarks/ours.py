@@ -10,6 +10,7 @@ import torch
 import kglink
 from benchmarks.running import MASKED, MINILM, WN18RR_N3, serve, wn18rr_config, write_config
 from kglink.build import build_graph, build_trainer
+from kglink.cli.process import join
 from kglink.config import load_config
 
 # A pool of 1,500 candidates, as the peers have.
@@ -139,4 +140,5 @@ def _speed(clock: Clock, warm_up: int, triples: float) -> dict[str, Any]:
 
 
 if __name__ == "__main__":
+    join()  # As the command line does.
     serve(ids, text, ranking, curve, products)

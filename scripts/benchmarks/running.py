@@ -16,24 +16,24 @@ MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 MASKED, WN18RR_N3 = {"mask": True, "weighted": False}, 0.096
 
 
-def environment() -> dict[str, str]:
+def environment(checkout: Path = SCRIPTS.parent) -> dict[str, str]:
     return os.environ | {
         "OMP_NUM_THREADS": "1",
         "TOKENIZERS_PARALLELISM": "false",
-        "PYTHONPATH": os.pathsep.join([str(SCRIPTS), *filter(None, [os.environ.get("PYTHONPATH")])]),
+        "PYTHONPATH": os.pathsep.join([str(checkout / "scripts"), str(checkout)]),
     }
 
 
-def launch(processes: int, *arguments: object) -> str:
+def launch(processes: int, *arguments: object, checkout: Path = SCRIPTS.parent) -> str:
     """Returns the standard output."""
     command = [sys.executable, "-m", "accelerate.commands.launch", "--num_processes", str(processes)]
     if processes > 1:
         command += ["--config_file", str(SCRIPTS.parent / "accelerate_config.yaml")]
-    return _run([*command, *map(str, arguments)])
+    return _run([*command, *map(str, arguments)], checkout)
 
 
-def _run(command: list[str]) -> str:
-    result = subprocess.run(command, env=environment(), capture_output=True, text=True)
+def _run(command: list[str], checkout: Path) -> str:
+    result = subprocess.run(command, env=environment(checkout), cwd=checkout, capture_output=True, text=True)
     if result.returncode:
         sys.exit(result.stderr)
     return result.stdout
@@ -49,22 +49,20 @@ def on_one_core(contestant: Callable[[], dict[str, Any]]) -> dict[str, Any]:
         os.sched_setaffinity(0, cores)
 
 
-def call(module: str, function: str, processes: int = 1, **arguments: Any) -> dict[str, Any]:
+def call(
+    module: str, function: str, processes: int = 1, checkout: Path = SCRIPTS.parent, **arguments: Any
+) -> dict[str, Any]:
     """Run a function that `benchmarks.module` serves, in fresh processes and with a scratch `folder`."""
     with tempfile.TemporaryDirectory() as folder:
         arguments = json.dumps({"folder": folder} | arguments, default=str)
         command = ["-m", f"benchmarks.{module}", function, arguments]
         if processes > 1:
-            return json.loads(launch(processes, *command).splitlines()[-1])
-        return json.loads(_run([sys.executable, *command]).splitlines()[-1])
+            return json.loads(launch(processes, *command, checkout=checkout).splitlines()[-1])
+        return json.loads(_run([sys.executable, *command], checkout).splitlines()[-1])
 
 
 def serve(*functions: Callable[..., dict[str, Any]]) -> None:
     """The other end of `call`."""
-    if functions[0].__globals__.get("kglink"):  # Our side runs as the command line does.
-        from kglink.cli.process import join
-
-        join()
     result = {function.__name__: function for function in functions}[sys.argv[1]](**json.loads(sys.argv[2]))
     if os.environ.get("RANK", "0") == "0":
         print(json.dumps(result), flush=True)

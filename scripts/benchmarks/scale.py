@@ -20,6 +20,7 @@ import kglink
 from benchmarks.memory import private_kb
 from benchmarks.ours import Clock, Finish, Finished, trainer_for
 from benchmarks.running import CORES, MASKED, call, serve
+from kglink.cli.process import join
 
 TRIPLES, RELATIONS, DIM, CHUNK = 20_000_000, 800, 128, 1_000_000
 SIZES, STEPS, WARM_UP = (500_000, 5_000_000), 300, 50
@@ -108,4 +109,5 @@ class Peaks:
 
 
 if __name__ == "__main__":
+    join()  # As the command line does.
     serve(life, use)

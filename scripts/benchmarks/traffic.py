@@ -16,6 +16,7 @@ import torch.distributed as dist
 import kglink
 from benchmarks.ours import IDS, Finish, Finished, text_config, trainer_for
 from benchmarks.running import call, serve, wn18rr_config
+from kglink.cli.process import join
 
 TRIPLES_EACH = {"ids": 1024, "text": 32}
 STEPS = 4
@@ -74,4 +75,5 @@ def _planning_ms(graph: kglink.Graph, processes: int) -> float:
 
 
 if __name__ == "__main__":
+    join()  # As the command line does.
     serve(sent)

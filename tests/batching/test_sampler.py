@@ -249,6 +249,16 @@ def test_a_length_that_changes_with_the_epoch_is_not_guessed(toy_graph, settings
         len(kglink.Sampler(toy_graph, 16, **settings))
 
 
+def test_no_two_steps_have_one_seed_and_a_resume_keeps_it(toy_graph):
+    sampler, collate, batches = kglink.Sampler(toy_graph, 16), kglink.Collate(toy_graph), []
+    for epoch in range(2):
+        sampler.set_epoch(epoch)
+        batches += map(collate, sampler)
+    assert len({batch.seed for batch in batches}) == len(batches) == 14
+    sampler.cursor = batches[9].next
+    assert collate(next(iter(sampler))).seed == batches[10].seed
+
+
 def test_fill_levels_the_loads():
     assert np.bincount(fill(np.ones(10), np.array([0.0, 20.0, 4.0])), minlength=3).tolist() == [7, 0, 3]
 

@@ -79,7 +79,7 @@ def all_weights(model):
 def train(config, output, overrides):
     trainer = toy_trainer(config, f"output={output}", *overrides)
     model, seen = trainer.model, {"steps": [], "mined": []}
-    zero, share, reduce = Gradients.zero, Objective.share, Gradients.reduce
+    zero, exchange, reduce = Gradients.zero, Objective.exchange, Gradients.reduce
     mine, read, texts = Miner.mine, kglink.Transformer.read, []
 
     def recorded_read(self, inputs):
@@ -90,9 +90,9 @@ def train(config, output, overrides):
         seen["steps"].append({"texts": -sum(texts)})
         zero(self)
 
-    def recorded_share(self, batch, encoded):
+    def recorded_exchange(self, batch, encoded):
         seen["steps"][-1]["batch"] = batch
-        return share(self, batch, encoded)
+        return exchange(self, batch, encoded)
 
     def recorded_reduce(self, *arguments):
         reduced = reduce(self, *arguments)
@@ -116,7 +116,7 @@ def train(config, output, overrides):
 
     with (
         patch.object(Gradients, "zero", recorded_zero),
-        patch.object(Objective, "share", recorded_share),
+        patch.object(Objective, "exchange", recorded_exchange),
         patch.object(Gradients, "reduce", recorded_reduce),
         patch.object(Miner, "mine", recorded_mine),
         patch.object(kglink.Transformer, "read", recorded_read),

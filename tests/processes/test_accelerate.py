@@ -12,6 +12,7 @@ from accelerate import Accelerator
 from torch import nn
 from torch.distributed.algorithms.ddp_comm_hooks.default_hooks import allreduce_hook
 from torch.nn.parallel import DistributedDataParallel
+from torch.utils.checkpoint import checkpoint
 from torch.utils.data import DataLoader
 
 import kglink
@@ -57,6 +58,23 @@ class Noisy(kglink.Encoder):
     def forward(self, inputs):
         assert ("gain" in inputs) == self.training
         return self.rows(inputs["ids"]) * inputs.get("gain", 0.5)
+
+
+class Recomputed(kglink.Encoder):
+    def build(self, dim):
+        self.rows, self.layer = nn.Embedding(13, dim), nn.Linear(dim, dim)
+
+    def forward(self, inputs):
+        rows = self.rows(inputs["ids"])
+        return checkpoint(self.layer, rows, use_reentrant=True) if self.training else self.layer(rows)
+
+
+class Thaw(kglink.Callback):
+    def on_start(self, trainer):
+        trainer.model.encoders["paper"]["text"].requires_grad_(False)
+
+    def on_step(self, trainer):
+        trainer.model.encoders["paper"]["text"].requires_grad_(trainer.step >= 2)
 
 
 class Zero(kglink.Callback):
@@ -119,12 +137,12 @@ def own_gradients(config):
 
 
 def exact_cases(config, folder):
-    noisy = f"entities.author.encoders=[embedding, {MODULE}:Noisy]"
+    odd = f"entities.author.encoders=[embedding, {MODULE}:Noisy, {MODULE}:Recomputed]"
     found = {
         "own": own_gradients(config),
         "plain": train(config, folder / "plain"),
         "zeroed": train(config, folder / "zeroed", f"callbacks=[{MODULE}:Zero]"),
-        "noisy": train(config, folder / "noisy", noisy, "train.accumulation=2"),
+        "odd": train(config, folder / "odd", odd, "train.accumulation=2", f"callbacks=[{MODULE}:Thaw]"),
     }
     with fp16_on_the_cpu(scale=2.0**19):
         found["overflowing"] = train(config, folder / "overflowing", "train.clip=1")
@@ -169,13 +187,12 @@ def test_a_custom_encoder_runs_inside_ddp_in_the_precision_that_the_run_names(la
         assert own["auto"]["events"][0] == ("forward", torch.bfloat16, True)
         assert own["accumulated"]["events"][0] == ("forward", torch.float32, True)
     assert printed.count("2 process(es) on cpu in bf16, set by --mixed_precision") == 1
+    assert "find_unused_parameters" not in printed
     assert "in fp32, set by train.precision, which overrides --mixed_precision" in printed
 
 
-@pytest.mark.parametrize(("case", "expected"), [("zeroed", "plain"), ("noisy", "noisy")])
-def test_zeroed_and_sparse_gradients_and_step_inputs_give_the_run_of_one_process(
-    launched, alone, case, expected
-):
+@pytest.mark.parametrize(("case", "expected"), [("zeroed", "plain"), ("odd", "odd")])
+def test_unusual_encoders_and_callbacks_give_the_run_of_one_process(launched, alone, case, expected):
     for own in launched[0]:
         torch.testing.assert_close(own[case]["weights"], alone[expected]["weights"], atol=2e-4, rtol=1e-3)
 

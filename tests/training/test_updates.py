@@ -3,6 +3,7 @@
 import math
 import shutil
 from functools import partial
+from itertools import pairwise
 
 import pytest
 import torch
@@ -96,7 +97,7 @@ def test_micro_batches_replay_the_same_dropout(tmp_path):
         runs = [torch.from_numpy(own.rows[call]) for own in micro_batches if own.rows.get(call) is not None]
         encoded[call] = Encoded(vectors[torch.cat(runs).argsort()] if runs else vectors)
     weight = model.encoders["paper"]["text"].backbone.get_input_embeddings().weight
-    loss, _ = objective.loss(batch, *objective.share(batch, encoded))
+    loss, _ = objective.loss(batch, *objective.exchange(batch, encoded))
     torch.testing.assert_close(weight.grad, torch.autograd.grad(loss, weight)[0].to_dense())
     text = Call("paper", "text")
     assert ANCHOR not in parts[0] and all(text in part for part in parts)
@@ -113,6 +114,11 @@ class Counting(torch.optim.SGD):
             for weight in group["params"]:
                 self.state[weight]["seen"] = self.state[weight].get("seen", 0) + 1
                 weight.data *= 1 - 0.01 / (group["count"] + self.state[weight]["seen"])
+
+
+class Global(torch.optim.SGD):
+    def step(self, closure=None):
+        self.state["steps"] = 1
 
 
 OWN = {
@@ -166,6 +172,8 @@ def test_a_users_optimizer_and_scheduler_resume_exactly(runs, tmp_path):
         ({"optimizer": torch.optim.SGD([torch.zeros(1)])}, r"a function: lambda groups: SGD\(groups"),
         ({"optimizer": lambda groups: None}, "must return a torch optimizer"),
         ({"optimizer": lambda groups: torch.optim.SGD([torch.zeros(1)])}, "must be made from the groups"),
+        ({"optimizer": lambda groups: torch.optim.LBFGS(groups[:1])}, "without a closure"),
+        ({"optimizer": Global}, "a checkpoint can hold only tensors and numbers"),
         ({"scheduler": ReduceLROnPlateau}, "steps without a metric"),
     ],
 )
@@ -182,6 +190,32 @@ def test_a_callback_may_zero_the_gradients(runs, tmp_path, set_to_none):
 
     trainer_with(runs, tmp_path, Zero()).train()
     assert_same_run(tmp_path, runs.finished)
+
+
+def test_a_callback_may_change_the_learning_rates(runs, tmp_path):
+    class Halt(kglink.Callback):
+        def on_step(self, trainer):
+            weights.append([weight.detach().clone() for weight in trainer.model.parameters()])
+            if trainer.step == 2:
+                trainer.args.learning_rate.networks = trainer.args.learning_rate.relations = 0
+
+    weights = []
+    trainer_with(runs, tmp_path, Halt()).train()
+    assert [all(map(torch.equal, *both)) for both in pairwise(weights[:4])] == [False, True, True]
+
+
+def test_an_accumulation_of_the_callers_that_is_under_way_holds_no_step_back(runs, tmp_path, monkeypatch):
+    monkeypatch.setattr(kglink.World.launched().accelerator, "sync_gradients", False)
+    runs.trainer(tmp_path).train()
+    assert_same_run(tmp_path, runs.finished)
+    assert not kglink.World.launched().accelerator.sync_gradients
+
+
+def test_the_only_matrix_of_a_decoder_with_relations_is_adagrads():
+    decoder = kglink.Decoder()
+    decoder.relations, decoder.weight = 4, nn.Parameter(torch.ones(4, 8))
+    decoder.bias = nn.Parameter(torch.ones(8))
+    assert [weight.shape for weight in decoder.adagrad_weights()] == [(4, 8)]
 
 
 class Biased(kglink.ComplEx):

@@ -64,8 +64,9 @@ class Decoder(Component):
 
     def adagrad_weights(self) -> list[Tensor]:
         """The weights that Adagrad trains, as it does id vectors: by default the matrix `relations`."""
-        named = self.named_parameters()
-        return [w for name, w in named if name in ("relations", "relations.weight") and w.dim() == 2]
+        matrices = {name: weight for name, weight in self.named_parameters() if weight.dim() == 2}
+        is_only = len(matrices) == 1 and hasattr(self, "relations")  # It is that, under another name.
+        return [w for name, w in matrices.items() if is_only or name in ("relations", "relations.weight")]
 
     def outputs(self, heads: Encoded, relations: Tensor, tails: Encoded) -> Tensor | None:
         """Anything else [m, ...] to say of m triples, such as a logit for each token of the head.

@@ -130,9 +130,8 @@ class Transformer(Encoder):
         return {"tokens": self.tokenize(entities.texts(self.columns))}
 
     def cached_outputs(self, entities: Entities, graph: Graph, world: World, precision: Precision) -> Inputs:
-        return (
-            frozen_outputs(self, entities, graph, world, precision) if self.frozen and not self.states else {}
-        )
+        is_fixed = self.frozen and not self.states
+        return frozen_outputs(self, entities, graph, world, precision) if is_fixed else {}
 
     def step_inputs(self, entities: Attached, share: Share, type: str) -> dict[str, Any]:
         """The `lengths`, as an array: it stays on the host, where reading it does not wait for a GPU."""

@@ -20,9 +20,7 @@ def embed(
     side: options.AskedSide = None,
     queries: options.Queries = None,
     format: Annotated[Literal["parquet", "npy"], typer.Option()] = "parquet",
-    output: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="By default `vectors` in the run folder.")
-    ] = None,
+    output: Annotated[Path | None, options.file("By default `vectors` in the run folder.", "DIR")] = None,
     entities: options.NewEntities = None,
     custom: options.Custom = None,
 ) -> None:
@@ -33,22 +31,19 @@ def embed(
 
     from kglink.cli.output.writing import check_output, files_of, write_vectors
     from kglink.prediction.export import Search, entity_blocks
-    from kglink.prediction.requests import reading
+    from kglink.prediction.requests.reading import choose_pair, choose_side, every_query, read_requests
 
     inputs = input_files(queries, entities)
     model = load(run, custom, entities)
     folder = output or Path(run if Path(run).is_dir() else "", "vectors")
     with model.catalogue() as catalogue:
         if is_search:
-            chosen = reading.choose_pair(model.schema, pair, relation)
-            search = Search(catalogue, chosen, reading.choose_side(chosen, side))
+            chosen = choose_pair(model.schema, pair, relation)
+            search = Search(catalogue, chosen, choose_side(chosen, side))
             if queries:
-                asked = reading.read_requests(
-                    model.graph, queries, whole=False, pair=chosen.name, relation=relation
-                )
+                asked = read_requests(model.graph, queries, whole=False, pair=chosen.name, relation=relation)
             else:
-                number = reading.choose_relation(chosen, relation)
-                asked = reading.every_query(model.schema, chosen, number, search.side)
+                asked = every_query(model.schema, chosen, relation, search.side)
             streams = {"queries": search.queries(asked), "candidates": search.candidates()}
             note(f"Search the candidates by the metric {search.metric}.")
         else:

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from kglink.cli.loading import candidate_files, import_custom, input_files, load
-from kglink.cli.options import Candidates, Custom, Json, Run
+from kglink.cli.options import Candidates, Custom, Json, Run, file
 from kglink.cli.output.printing import print_json, print_metrics, print_table
 from kglink.errors import InputError
 
@@ -17,30 +17,20 @@ def evaluate(
     split: Annotated[Literal["train", "valid", "test"], typer.Option()] = "test",
     sample: Annotated[int | None, typer.Option(min=1, help="Evaluate about this many queries.")] = None,
     candidates: Candidates = None,
-    ranks: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="Write each query's rank: .csv, .tsv, .jsonl or .parquet."),
-    ] = None,
+    ranks: Annotated[Path | None, file("Write each query's rank: .csv, .tsv, .jsonl or .parquet.")] = None,
     custom: Custom = None,
     as_json: Json = False,
 ) -> None:
     """Print the filtered ranking metrics of one split, and how good the probabilities are."""
     from kglink.cli.output.writing import check_output, write_rows
-    from kglink.evaluation.calibration.probabilities import Calibration
     from kglink.prediction.predictor import assess
     from kglink.prediction.rows import rank_rows
 
     check_output(ranks, input_files(candidates))
     model = load(run, custom)
+    allowed, metrics = candidate_files(candidates), _metrics(import_custom(custom))
     with model.catalogue() as catalogue:
-        evaluation = assess(
-            catalogue,
-            Calibration.of(model.records),
-            split,
-            sample=sample,
-            candidates=candidate_files(candidates),
-            metrics=_metrics(import_custom(custom)),
-        )
+        evaluation = assess(catalogue, split, allowed, sample=sample, metrics=metrics)
     if ranks:
         write_rows(rank_rows(model.graph, evaluation), ranks)
     if as_json:

@@ -16,6 +16,10 @@ def text(help: str) -> Any:
     return typer.Option(callback=as_text, help=help)
 
 
+def file(help: str, metavar: str = "FILE") -> Any:
+    return typer.Option(metavar=metavar, help=help)
+
+
 Source = Annotated[
     str, typer.Argument(help="A config, a folder with train, valid and test files, or one triple file.")
 ]
@@ -33,18 +37,11 @@ PairName = Annotated[str | None, text("Needed where more than one fits.")]
 AskedSide = Annotated[
     Literal["head", "tail"] | None, typer.Option(help="The side to predict. By default the tail.")
 ]
-Queries = Annotated[
-    str | None,
-    typer.Option(metavar="FILE", help="A table of head, relation and tail, with the side to predict blank."),
-]
+Queries = Annotated[str | None, file("A table of head, relation and tail, with the side to predict blank.")]
 NewEntities = Annotated[
-    list[str] | None,
-    typer.Option(metavar="TYPE=FILE", help="A table of entities that training never saw. Repeatable."),
+    list[str] | None, file("A table of entities that training never saw. Repeatable.", "TYPE=FILE")
 ]
 Candidates = Annotated[
-    list[str] | None,
-    typer.Option(metavar="[TYPE=]FILE", help="A list of the only entities that may be answers."),
+    list[str] | None, file("A list of the only entities that may be answers.", "[TYPE=]FILE")
 ]
-Output = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="Write a .csv, .tsv, .jsonl or .parquet file instead.")
-]
+Output = Annotated[Path | None, file("Write a .csv, .tsv, .jsonl or .parquet file instead.")]

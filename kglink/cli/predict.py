@@ -1,7 +1,7 @@
 """`kglink predict`."""
 
 from itertools import chain
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
@@ -10,10 +10,6 @@ from kglink.cli.loading import candidate_files, input_files, load
 from kglink.cli.output.printing import print_table
 from kglink.errors import InputError
 from kglink.support.console import note
-
-if TYPE_CHECKING:
-    from kglink.evaluation.calibration.probabilities import Calibration
-    from kglink.schema import Side
 
 
 def predict(
@@ -51,7 +47,8 @@ def predict(
     import pyarrow as pa
 
     from kglink.cli.output.writing import check_output, write_rows
-    from kglink.evaluation.calibration.probabilities import Calibration
+    from kglink.evaluation.calibration.matching import on_validation
+    from kglink.evaluation.calibration.probabilities import calibration_of
     from kglink.prediction.answers import Wanted, answer
     from kglink.prediction.requests import reading
     from kglink.prediction.rows import no_rows
@@ -59,17 +56,19 @@ def predict(
     check_output(output, input_files(queries, candidates, entities))
     wanted = Wanted(top_k, include_known, candidate_files(candidates), min_probability)
     model = load(run, custom, entities)
-    nothing, calibration = no_rows(model.graph), Calibration.of(model.records)
+    nothing = no_rows(model.graph)
     if queries is not None or all_heads or all_tails:
-        if queries is not None:
-            asked = reading.read_requests(model.graph, queries, whole=False, pair=pair, relation=relation)
-        else:
-            chosen = reading.choose_pair(model.schema, pair, relation)
-            side = reading.choose_side(chosen, "tail" if all_heads else "head")
-            asked = reading.every_query(model.schema, chosen, reading.choose_relation(chosen, relation), side)
-            _report_threshold(calibration, chosen.name, side, min_probability)
         with model.catalogue() as catalogue:
-            tables = answer(catalogue, calibration, asked, wanted, loops=queries is not None)
+            if queries is not None:
+                asked = reading.read_requests(model.graph, queries, whole=False, pair=pair, relation=relation)
+            else:
+                chosen = reading.choose_pair(model.schema, pair, relation)
+                side = reading.choose_side(chosen, "tail" if all_heads else "head")
+                asked = reading.every_query(model.schema, chosen, relation, side)
+                matcher = calibration_of(catalogue, chosen.name).get(side)
+                if matcher and min_probability is not None:
+                    note(on_validation(matcher, min_probability))
+            tables = answer(catalogue, asked, wanted, loops=queries is not None)
             write_rows(chain(tables, [nothing]), output, as_json)
         return
 
@@ -83,15 +82,6 @@ def predict(
         write_rows([pa.Table.from_pylist(rows, nothing.schema)], output, as_json)
     else:
         _print(rows)
-
-
-def _report_threshold(calibration: "Calibration", pair: str, side: "Side", threshold: float | None) -> None:
-    from kglink.evaluation.calibration.matching import on_validation
-
-    if threshold is not None and (matcher := calibration.matcher(pair, side)):
-        precision, recall = on_validation(matcher, threshold)
-        found = "no answers" if precision is None else f"precision {precision:.3f} and recall {recall:.3f}"
-        note(f"On validation queries, half of which have no answer, {threshold:.2f} gives {found}.")
 
 
 def _print(rows: list[dict[str, Any]]) -> None:

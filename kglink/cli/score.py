@@ -21,7 +21,6 @@ def score(
 ) -> None:
     """Give each triple of a file its score, and the probability that it is true."""
     from kglink.cli.output.writing import check_output, write_rows
-    from kglink.evaluation.calibration.probabilities import Calibration
     from kglink.prediction import answers
     from kglink.prediction.requests.reading import read_requests
     from kglink.prediction.rows import no_rows
@@ -30,5 +29,4 @@ def score(
     model = load(run, custom, entities)
     triples = read_requests(model.graph, file, whole=True, pair=pair, relation=relation)
     with model.catalogue() as catalogue:
-        tables = answers.score(catalogue, Calibration.of(model.records), triples)
-        write_rows(chain(tables, [no_rows(model.graph)]), output, as_json)
+        write_rows(chain(answers.score(catalogue, triples), [no_rows(model.graph)]), output, as_json)

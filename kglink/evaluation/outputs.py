@@ -2,6 +2,7 @@
 
 import numpy as np
 import torch
+from accelerate.utils import send_to_device
 from torch import Tensor
 
 from kglink.batching.collate import take
@@ -30,12 +31,11 @@ def _encode(catalogue: ModelCatalogue, view: View, ids: np.ndarray) -> Encoded:
     (type, names), model = view, catalogue.model
     vectors = catalogue.vectors(view).fetch(torch.tensor(ids, dtype=torch.int64))
     distinct, copies = np.unique(ids, return_inverse=True)
-    for encoder in [model.encoders[type][name] for name in names if len(ids)]:
-        if not encoder.traits.states:
-            continue
+    encoders = [model.encoders[type][name] for name in names if len(ids)]
+    for encoder in (encoder for encoder in encoders if encoder.traits.states):
         runs = np.split(distinct, np.flatnonzero(np.diff(distinct) > 1) + 1)
         inputs = join([prepare_inputs(encoder, model.graph.entities[type].slice(r[0], len(r))) for r in runs])
-        rows = {name: t.to(vectors.device) for name, t in take(inputs, np.arange(len(distinct))).items()}
+        rows = send_to_device(take(inputs, np.arange(len(distinct))), vectors.device)
         encoded = encoder.checked_call(rows, model.dim)
         if encoded.states is not None:
             return encoded.at(torch.from_numpy(copies).to(vectors.device))._replace(vectors=vectors)

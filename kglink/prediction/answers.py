@@ -12,11 +12,11 @@ from kglink.data.store import Which
 from kglink.errors import InputError
 from kglink.evaluation.calibration.classification import triple_probabilities
 from kglink.evaluation.calibration.matching import POOL, candidate_probabilities, pool_of
-from kglink.evaluation.calibration.probabilities import FEWEST_TRIPLES, Calibration
+from kglink.evaluation.calibration.probabilities import FEWEST_TRIPLES, calibration_of
 from kglink.prediction.requests.candidates import allowed_answers, rereadable
 from kglink.prediction.requests.reading import Requests
 from kglink.prediction.rows import CHUNK_ROWS, link_rows, no_rows
-from kglink.ranking.catalogue import Catalogue
+from kglink.ranking.catalogue import ModelCatalogue
 from kglink.ranking.exact_scores import QUERY_CHUNK, ExactScores, chunks
 from kglink.ranking.retriever import TopK, retriever_for
 from kglink.schema import ANSWER, GIVEN, Pair, Schema, Side
@@ -44,12 +44,10 @@ class Wanted:
 class Answerer:
     """Answers the queries that ask for one side of a pair. Every method is collective."""
 
-    def __init__(
-        self, catalogue: Catalogue, calibration: Calibration, pair: Pair, side: Side, wanted: Wanted
-    ) -> None:
+    def __init__(self, catalogue: ModelCatalogue, pair: Pair, side: Side, wanted: Wanted) -> None:
         self.graph, self.pair, self.side, self.wanted = catalogue.graph, pair, side, wanted
         self.is_new_loop = partial(catalogue.is_new_loop, pair)
-        self.matcher = calibration.matcher(pair.name, side)
+        self.matcher = calibration_of(catalogue, pair.name).get(side)
         if wanted.min_probability is not None and self.matcher is None:
             raise InputError(
                 f"min_probability: the pair {pair.name!r} has no probabilities. "
@@ -126,13 +124,13 @@ class Answerer:
 
 
 def answer(
-    catalogue: Catalogue, calibration: Calibration, requests: Batches, wanted: Wanted, loops: bool = True
+    catalogue: ModelCatalogue, requests: Batches, wanted: Wanted, loops: bool = True
 ) -> Iterator[pa.Table]:
     """The rows of all queries in their order, a bounded number at a time. Collective.
 
     Without `loops`, no entity answers itself under a relation that has no self-loop in training.
     """
-    schema, answerer = catalogue.graph.schema, cache(partial(Answerer, catalogue, calibration, wanted=wanted))
+    schema, answerer = catalogue.graph.schema, cache(partial(Answerer, catalogue, wanted=wanted))
     length = max(CHUNK_ROWS // max(min(wanted.top_k, max(schema.entities.values())), POOL), 1)
 
     def rows_of(pair: Pair, side: Side, numbers: np.ndarray, queries: np.ndarray) -> pa.Table:
@@ -141,13 +139,13 @@ def answer(
     return _in_order(schema, requests, length, rows_of)
 
 
-def score(catalogue: Catalogue, calibration: Calibration, requests: Batches) -> Iterator[pa.Table]:
+def score(catalogue: ModelCatalogue, requests: Batches) -> Iterator[pa.Table]:
     """A row for each triple, in their order. Its score is the tail's, unless only heads were trained."""
 
     def rows_of(pair: Pair, _: Side, numbers: np.ndarray, triples: np.ndarray) -> pa.Table:
         scores = ExactScores(catalogue, pair, pair.trained_sides[0], None).score_triples(triples)
         probabilities = np.full(len(triples), np.nan)
-        if classifier := calibration.classifier(pair.name):
+        if classifier := calibration_of(catalogue, pair.name).get("triples"):
             probabilities = triple_probabilities(catalogue, pair, classifier, triples)
         return link_rows(catalogue.graph, pair, numbers, triples, scores, probabilities)
 

@@ -12,14 +12,13 @@ from kglink.schema import Schema
 
 def model_card(config: Mapping[str, Any], schema: Schema) -> str:
     header = ModelCardData(library_name="kglink", pipeline_tag="graph-ml", tags=["link-prediction"])
-    types = [
-        (type, f"{count:,}", ", ".join(spec["kind"] for spec in config["entities"][type]["encoders"]))
-        for type, count in schema.entities.items()
-    ]
-    decoders = {
-        name: [s["decoder"]["kind"] for s in entry["scorers"]] for name, entry in config["pairs"].items()
-    }
-    pairs = [(n, p.head, p.tail, len(p.relations), ", ".join(decoders[n])) for n, p in schema.pairs.items()]
+    types, pairs = [], []
+    for type, count in schema.entities.items():
+        encoders = ", ".join(spec["kind"] for spec in config["entities"][type]["encoders"])
+        types.append((type, f"{count:,}", encoders))
+    for name, pair in schema.pairs.items():
+        decoders = ", ".join(scorer["decoder"]["kind"] for scorer in config["pairs"][name]["scorers"])
+        pairs.append((name, pair.head, pair.tail, len(pair.relations), decoders))
     results = [
         (split, *(f"{found[name]:.4f}" for name in BUILT_IN), f"{found['queries']:,}")
         for split, found in config["records"].get("metrics", {}).items()
@@ -33,10 +32,8 @@ def model_card(config: Mapping[str, Any], schema: Schema) -> str:
         _table(("pair", "head", "tail", "relations", "decoders"), pairs),
     ]
     if results:
-        sections += [
-            "Filtered ranks, with ties at the mean:",
-            _table(("split", *BUILT_IN, "queries"), results),
-        ]
+        sections.append("Filtered ranks, with ties at the mean:")
+        sections.append(_table(("split", *BUILT_IN, "queries"), results))
     return "\n\n".join(sections) + "\n"
 
 

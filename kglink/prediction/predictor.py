@@ -8,7 +8,7 @@ import pyarrow as pa
 from torch import Tensor
 
 from kglink.errors import InputError
-from kglink.evaluation.calibration.probabilities import Calibration
+from kglink.evaluation.calibration.probabilities import calibration_metrics
 from kglink.evaluation.evaluator import Evaluation, evaluate
 from kglink.evaluation.metrics import Metric
 from kglink.evaluation.outputs import triple_outputs
@@ -18,7 +18,7 @@ from kglink.prediction.new_entities import grown_catalogue, table_of_text
 from kglink.prediction.pretrained import Pretrained
 from kglink.prediction.requests import reading
 from kglink.prediction.requests.candidates import allowed_by_type
-from kglink.ranking.catalogue import Catalogue
+from kglink.ranking.catalogue import ModelCatalogue
 from kglink.schema import Side, Split
 
 Row = dict[str, Any]
@@ -71,7 +71,7 @@ class LinkPredictor(Pretrained):
         wanted = Wanted(top_k, include_known, candidates, min_probability)
         with self.catalogue() as catalogue:
             query = reading.one_query(self.graph, pair=pair, head=head, relation=relation, tail=tail)
-            return list(_rows(answer(catalogue, Calibration.of(self.records), [query], wanted)))
+            return list(_rows(answer(catalogue, [query], wanted)))
 
     def predict_many(
         self, queries: Any, relation: str | None = None, *, pair: str | None = None, **options: Any
@@ -82,7 +82,7 @@ class LinkPredictor(Pretrained):
         """
         with self.catalogue() as catalogue:
             requests = reading.read_requests(self.graph, queries, whole=False, pair=pair, relation=relation)
-            yield from _rows(answer(catalogue, Calibration.of(self.records), requests, Wanted(**options)))
+            yield from _rows(answer(catalogue, requests, Wanted(**options)))
 
     def predict_text(
         self,
@@ -103,7 +103,7 @@ class LinkPredictor(Pretrained):
             try:
                 grown = grown_catalogue(catalogue, type, table)
                 query = reading.one_query(self.graph, pair=chosen.name, relation=relation, **{end: id})
-                tables = answer(grown, Calibration.of(self.records), [query], wanted, loops=False)
+                tables = answer(grown, [query], wanted, loops=False)
                 ends = [name for name in ("head", "tail") if getattr(chosen, name) == type]
                 return [row | {name: text for name in ends if row[name] == id} for row in _rows(tables)]
             finally:
@@ -116,14 +116,13 @@ class LinkPredictor(Pretrained):
         with self.catalogue() as catalogue:
             chosen = reading.choose_pair(self.schema, pair, relation)
             number, side = reading.choose_relation(chosen, relation), reading.choose_side(chosen, None)
-            answerer = Answerer(catalogue, Calibration.of(self.records), chosen, side, Wanted(**options))
-            return answerer.missing_links(number).to_pylist()
+            return Answerer(catalogue, chosen, side, Wanted(**options)).missing_links(number).to_pylist()
 
     def score(self, triples: Any, relation: str | None = None, *, pair: str | None = None) -> list[Row]:
         """The `score` and `probability` of each triple in a table, or in a list of tuples or dicts."""
         with self.catalogue() as catalogue:
             requests = reading.read_requests(self.graph, triples, whole=True, pair=pair, relation=relation)
-            return list(_rows(score(catalogue, Calibration.of(self.records), requests)))
+            return list(_rows(score(catalogue, requests)))
 
     def outputs(self, triples: Any, relation: str | None = None, *, pair: str | None = None) -> Tensor:
         """What the decoder's `outputs` says of m triples of one pair, in one batch: [m, ...]."""
@@ -157,9 +156,8 @@ class LinkPredictor(Pretrained):
         with self.catalogue() as catalogue:
             chosen = reading.choose_pair(self.schema, pair, relation)
             search = Search(catalogue, chosen, reading.choose_side(chosen, side))
-            number = reading.choose_relation(chosen, relation)
-            queries = _vectors(search.queries(reading.every_query(self.schema, chosen, number, search.side)))
-            return SearchVectors(queries, _vectors(search.candidates()), search.metric)
+            queries = search.queries(reading.every_query(self.schema, chosen, relation, search.side))
+            return SearchVectors(_vectors(queries), _vectors(search.candidates()), search.metric)
 
     def evaluate(
         self,
@@ -171,20 +169,17 @@ class LinkPredictor(Pretrained):
     ) -> dict[str, Any]:
         """The filtered ranking metrics of a split, and those of the probabilities where there are some."""
         with self.catalogue() as catalogue:
-            options = {"sample": sample, "candidates": candidates, "metrics": metrics}
-            return assess(catalogue, Calibration.of(self.records), split, **options).metrics
+            return assess(catalogue, split, candidates, sample=sample, metrics=metrics).metrics
 
 
-def assess(
-    catalogue: Catalogue, calibration: Calibration, split: Split, candidates: Any, **options: Any
-) -> Evaluation:
+def assess(catalogue: ModelCatalogue, split: Split, candidates: Any, **options: Any) -> Evaluation:
     """`evaluate`, with `candidates` as a user gives them. Probabilities are measured only without them."""
     graph = catalogue.graph
     pairs = [pair for name, pair in graph.schema.pairs.items() if len(graph.triples(name, split))]
     allowed = allowed_by_type(graph, candidates, (p.answer_type(side) for p in pairs for side in p.sides))
     evaluation = evaluate(catalogue, split, candidates=allowed, **options)
     if candidates is None:
-        evaluation.metrics.update(calibration.metrics(catalogue, split))
+        evaluation.metrics.update(calibration_metrics(catalogue, split))
     return evaluation
 
 

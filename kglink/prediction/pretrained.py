@@ -103,7 +103,9 @@ class Pretrained(LinkModel, ModelHubMixin):
             raise InputError(f"from_pretrained: {error}") from None
         folder = find_model(name, hub_arguments)
         config = read_config(folder)
-        world = World.launched() if distributed else World(device=device or _default_device())
+        if not (distributed or device):
+            device = f"cuda:{torch.cuda.current_device()}" if torch.cuda.is_available() else "cpu"
+        world = World(device=device) if device else World.launched()
         model = load_model(cls, folder, config, custom, world)
         model.records = config["records"]
         with model.catalogue() as catalogue:
@@ -125,10 +127,5 @@ def find_model(name: str | os.PathLike[str], hub_arguments: dict[str, Any]) -> P
         return Path(snapshot_download(name, **hub_arguments))
     except Exception as error:  # The Hub's client has many, of several libraries.
         reason = (str(error).strip() or repr(error)).splitlines()[0]
-        raise InputError(
-            f"{name}: no such folder, and no such model could be downloaded ({reason})"
-        ) from error
-
-
-def _default_device() -> str:
-    return f"cuda:{torch.cuda.current_device()}" if torch.cuda.is_available() else "cpu"
+        message = f"{name}: no such folder, and no such model could be downloaded ({reason})"
+        raise InputError(message) from error

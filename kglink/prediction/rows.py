@@ -16,18 +16,11 @@ CHUNK_ROWS = 1 << 16
 
 def triple_columns(graph: Graph, pair: Pair, triples: np.ndarray) -> dict[str, pa.Array]:
     """triples [m, 3], in which -1 is no entity -> their ids, and names if any type of the graph has some."""
-    ends = {
-        "head": (graph.entities[pair.head], triples[:, 0]),
-        "tail": (graph.entities[pair.tail], triples[:, 2]),
-    }
-    columns = {
-        "pair": pa.repeat(pair.name, len(triples)),
-        "head": ids_of(*ends["head"]),
-        "relation": pa.array(pair.relations).take(triples[:, 1]),
-        "tail": ids_of(*ends["tail"]),
-    }
+    heads, tails = (graph.entities[pair.head], triples[:, 0]), (graph.entities[pair.tail], triples[:, 2])
+    pairs, relations = pa.repeat(pair.name, len(triples)), pa.array(pair.relations).take(triples[:, 1])
+    columns = {"pair": pairs, "head": ids_of(*heads), "relation": relations, "tail": ids_of(*tails)}
     if any(entities.name_column for entities in graph.entities.values()):
-        columns |= {f"{end}_name": names_of(*found) for end, found in ends.items()}
+        columns |= {"head_name": names_of(*heads), "tail_name": names_of(*tails)}
     return columns
 
 

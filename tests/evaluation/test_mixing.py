@@ -9,7 +9,7 @@ import pytest
 import torch
 
 import kglink
-from kglink.evaluation.calibration.probabilities import Calibration
+from kglink.evaluation.calibration.probabilities import fit_calibration
 from kglink.evaluation.calibration.weight_fitting import fit_score_weights
 from kglink.ranking import exact_scores, filtered_ranks, retriever
 from kglink.ranking.evidence import paths
@@ -280,7 +280,7 @@ def test_mining_prediction_calibration_and_fitting_all_ask_the_retriever(model, 
     with model.catalogue() as catalogue:
         write_lists(catalogue, tmp_path, depth=4, skip=0)
         assert not (np.load(tmp_path / "0-tail.npy") % 2).any()
-        for fit in (Calibration.fit, fit_score_weights):
+        for fit in (fit_calibration, fit_score_weights):
             searches.clear()
             fit(catalogue)
             assert searches

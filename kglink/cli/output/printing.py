@@ -36,9 +36,8 @@ def print_metrics(split: str, metrics: Mapping[str, Any], groups: Sequence[str] 
     parts = [("all", metrics), ("popularity baseline", metrics["popularity"])]
     for group in groups:
         if len(found := metrics[f"by_{group}"]) > 1:
-            parts += [
-                (f"{name} entities" if group == "seen" else f"{group} {name}", m) for name, m in found.items()
-            ]
+            label = "{} entities" if group == "seen" else group + " {}"
+            parts += [(label.format(name), part) for name, part in found.items()]
     title = split
     if "sampled_from" in metrics:
         title += f": a sample of its {metrics['sampled_from']:,} queries"

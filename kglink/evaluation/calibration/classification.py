@@ -30,9 +30,8 @@ def fit_classifier(catalogue: Catalogue, pair: Pair) -> Fitted | None:
         names += [("answers", side) for side in GIVEN]
         names += [("best", s) for s in pair.trained_sides if sizes[pair.answer_type(s)] <= MOST_CANDIDATES]
     features = _features(catalogue, pair, triples, names)
-    logistic = Logistic.fit(
-        features, triples[:, 1], labels, count=len(pair.relations), rising=len(pair.trained_sides)
-    )
+    count, rising = len(pair.relations), len(pair.trained_sides)
+    logistic = Logistic.fit(features, triples[:, 1], labels, count=count, rising=rising)
     described = {"false_triples": "given" if is_given else "sampled", "features": [*map(list, names)]}
     return described | logistic.to_dict()
 

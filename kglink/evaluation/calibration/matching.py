@@ -46,31 +46,29 @@ def fit_matcher(catalogue: Catalogue, pair: Pair, side: Side) -> Fitted:
     """Fit to the top candidates of validation queries. Collective."""
     relations, pool, labels = examples = _examples(catalogue, pair, side, "valid")
     real = pool.ids >= 0
-    features = _features(pool, pool)[real]
-    matcher = Logistic.fit(
-        features, relations[real.nonzero()[0]], labels[real], count=len(pair.relations), rising=3
-    ).to_dict()
+    features, listed = _features(pool, pool)[real], relations[real.nonzero()[0]]
+    matcher = Logistic.fit(features, listed, labels[real], count=len(pair.relations), rising=3).to_dict()
     firsts = _firsts(matcher, examples)
     curve = [_precision_recall(*firsts, point / CURVE_POINTS) for point in range(CURVE_POINTS + 1)]
     return matcher | {name: [point.get(name) for point in curve] for name in ("precision", "recall")}
 
 
-def on_validation(matcher: Fitted, threshold: float) -> tuple[float | None, float]:
-    """The precision, if there were answers, and the recall of the first candidate at about `threshold`."""
-    point = round(threshold * CURVE_POINTS)
-    return matcher["precision"][point], matcher["recall"][point]
+def on_validation(matcher: Fitted, threshold: float) -> str:
+    """In words: the precision and the recall of the first candidate at about `threshold`."""
+    precision, recall = (matcher[name][round(threshold * CURVE_POINTS)] for name in ("precision", "recall"))
+    found = "no answers" if precision is None else f"precision {precision:.3f} and recall {recall:.3f}"
+    return f"On validation queries, half of which have no answer, {threshold:.2f} gives {found}."
 
 
 def matching_metrics(
     catalogue: Catalogue, matchers: dict[tuple[str, Side], Fitted], split: Split
 ) -> dict[str, Any] | None:
     """How good each query's first candidate is as its answer, where its probability reaches a threshold."""
-    graph = catalogue.graph
-    parts = [
-        _firsts(matcher, _examples(catalogue, graph.schema.pairs[name], side, split))
-        for (name, side), matcher in matchers.items()
-        if side in graph.schema.pairs[name].sides and len(graph.triples(name, split))
-    ]
+    parts = []
+    for (name, side), matcher in matchers.items():
+        pair = catalogue.graph.schema.pairs[name]
+        if side in pair.sides and len(catalogue.graph.triples(name, split)):
+            parts.append(_firsts(matcher, _examples(catalogue, pair, side, split)))
     if not parts:
         return None
     found, correct = map(np.concatenate, zip(*parts, strict=True))

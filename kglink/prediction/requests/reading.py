@@ -84,14 +84,16 @@ def read_requests(
     return read()
 
 
-def every_query(schema: Schema, pair: Pair, relation: int, side: Side) -> Iterator[Requests]:
+def every_query(schema: Schema, pair: Pair, relation: str | None, side: Side) -> Iterator[Requests]:
     """The query of each entity that can ask for `side`. Its row number is the entity's."""
-    count, place = schema.entities[pair.given_type(side)], list(schema.pairs).index(pair.name)
-    for start in range(0, count, BATCH_QUERIES):
-        given = np.arange(start, min(start + BATCH_QUERIES, count))
-        triples = np.full((len(given), 3), -1)
-        triples[:, GIVEN[side]], triples[:, 1] = given, relation
-        yield Requests(np.full(len(given), place), triples, start)
+    number, place = choose_relation(pair, relation), list(schema.pairs).index(pair.name)
+
+    def requests(rows: slice) -> Requests:
+        triples = np.full((rows.stop - rows.start, 3), -1)
+        triples[:, GIVEN[side]], triples[:, 1] = np.arange(rows.start, rows.stop), number
+        return Requests(np.full(len(triples), place), triples, rows.start)
+
+    return map(requests, chunks(schema.entities[pair.given_type(side)], BATCH_QUERIES))
 
 
 def choose_pair(schema: Schema, pair: str | None, relation: str | None) -> Pair:
@@ -153,10 +155,10 @@ def _number(
 def _refuse(graph: Graph, row: dict[str, Any], whole: bool) -> None:
     """Go through one bad row step by step, to say what is wrong with it."""
     ends = [end for end in ("head", "tail") if row[end] is not None]
-    if len(ends) != 1 + whole:
-        raise InputError(
-            "a triple needs a head and a tail" if whole else "a query needs a head or a tail, and not both"
-        )
+    if whole and len(ends) != 2:
+        raise InputError("a triple needs a head and a tail")
+    if not whole and len(ends) != 1:
+        raise InputError("a query needs a head or a tail, and not both")
     pairs = _pairs_with(graph.schema, row["pair"], row["relation"])
     for end in ends:
         types = {pair.name: graph.entities[getattr(pair, end)] for pair in pairs}
@@ -183,9 +185,8 @@ def _pairs_with(schema: Schema, pair: str | None, relation: str | None) -> list[
     pairs = list(schema.pairs.values()) if pair is None else [schema.pairs[pair]]
     if relation is not None and not any(relation in found.relations for found in pairs):
         known = dict.fromkeys(name for found in pairs for name in found.relations)
-        raise InputError(
-            f"no relation {relation!r}{f' in {pair!r}' if pair else ''}. {suggest(relation, known)}"
-        )
+        within = f" in {pair!r}" if pair else ""
+        raise InputError(f"no relation {relation!r}{within}. {suggest(relation, known)}")
     return [found for found in pairs if relation is None or relation in found.relations]
 
 
@@ -202,13 +203,11 @@ def _columns(table: Table, whole: bool) -> dict[str, str]:
 
 def _from_rows(rows: Sequence[Any]) -> pa.Table:
     dicts = []
-    for number, row in enumerate(rows, 1):
+    for n, row in enumerate(rows, 1):
         if isinstance(row, list | tuple) and len(row) in (2, 3):
             row = dict(zip(COLUMNS[1:] if len(row) == 3 else ("head", "tail"), row, strict=True))
         if not isinstance(row, Mapping):
-            raise InputError(
-                f"row {number}: expected (head, relation, tail), (head, tail) or a dict: {row!r}"
-            )
+            raise InputError(f"row {n}: expected (head, relation, tail), (head, tail) or a dict: {row!r}")
         dicts.append(row)
     return pa.table({name: _column([row.get(name) for row in dicts]) for name in COLUMNS})
 

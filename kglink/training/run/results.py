@@ -1,19 +1,20 @@
 """The end of a run: evaluate the best model, save it, and report."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 
 from kglink.data.graph import Graph
-from kglink.evaluation.calibration.probabilities import RECORD, Calibration
+from kglink.evaluation.calibration.probabilities import RECORD, calibration_metrics, fit_calibration
 from kglink.evaluation.calibration.weight_fitting import fit_score_weights
 from kglink.evaluation.evaluator import Evaluation, evaluate
 from kglink.evaluation.metrics import Metric
 from kglink.prediction.predictor import LinkPredictor
 from kglink.ranking import score_weights
-from kglink.ranking.catalogue import Catalogue
+from kglink.ranking.catalogue import ModelCatalogue
 from kglink.schema import Split
 from kglink.support.console import warn
 from kglink.training.arguments import TrainingArguments
@@ -37,14 +38,11 @@ def conclude(
     """Returns the content of `metrics.json`, which is written once the model is safe. Collective."""
     with model.eval().catalogue() as catalogue:
         catalogue.score_weights = fit_score_weights(catalogue, **dict(args.mix), sample=args.eval_sample)
-        model.records[score_weights.RECORD] = {
-            pair: fitted.to_dict() for pair, fitted in catalogue.score_weights.items()
-        }
-        evaluations = {
-            split: evaluate(catalogue, split, sample=args.eval_sample, metrics=custom)
-            for split in held_out_splits(model)
-        }
-        _calibrate(model, catalogue, evaluations)
+        fitted = catalogue.score_weights.items()
+        model.records[score_weights.RECORD] = {pair: weights.to_dict() for pair, weights in fitted}
+        measure = partial(evaluate, catalogue, sample=args.eval_sample, metrics=custom)
+        evaluations = {split: measure(split) for split in held_out_splits(model)}
+        _calibrate(catalogue, evaluations)
     model.records["metrics"] = {split: evaluation.metrics for split, evaluation in evaluations.items()}
     model.save_pretrained(run.path / "model")
     metrics = {"train": facts, **model.records["metrics"]}
@@ -60,18 +58,18 @@ def conclude(
     return metrics
 
 
-def _calibrate(model: LinkPredictor, catalogue: Catalogue, evaluations: Mapping[Split, Evaluation]) -> None:
+def _calibrate(catalogue: ModelCatalogue, evaluations: Mapping[Split, Evaluation]) -> None:
     """Fit the probabilities and add their metrics. A trained model is worth saving without them."""
-    model.records.pop(RECORD, None)
+    model = catalogue.model
     try:
-        calibration = Calibration.fit(catalogue)
-        measured = {split: calibration.metrics(catalogue, split) for split in evaluations}
+        model.records[RECORD] = fit_calibration(catalogue)
+        measured = {split: calibration_metrics(catalogue, split) for split in evaluations}
     except Exception as error:
+        model.records.pop(RECORD, None)
         if model.world.size > 1 and isinstance(error, OSError | MemoryError | torch.OutOfMemoryError):
             raise  # The other processes may not have this error, and are waiting in a collective.
         warn(f"calibration failed, so the model gives scores but no probabilities: {error!r}")
         return
-    model.records[RECORD] = calibration.fitted
     for split, evaluation in evaluations.items():
         evaluation.metrics.update(measured[split])
 
@@ -85,11 +83,7 @@ def _worst_queries(graph: Graph, evaluation: Evaluation) -> list[dict[str, Any]]
     for result in evaluation.results:
         pair = result.pair
         for row in np.argsort(-result.ranks, kind="stable")[:WORST_QUERIES]:
-            head, relation, tail = result.triples[row].tolist()
-            names = {
-                "head": name(pair.head, head),
-                "relation": pair.relations[relation],
-                "tail": name(pair.tail, tail),
-            }
+            h, r, t = result.triples[row].tolist()
+            names = {"head": name(pair.head, h), "relation": pair.relations[r], "tail": name(pair.tail, t)}
             rows.append({"pair": pair.name, "side": result.side, **names, "rank": float(result.ranks[row])})
     return sorted(rows, key=lambda row: -row["rank"])[:WORST_QUERIES]

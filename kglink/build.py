@@ -34,9 +34,8 @@ def build_graph(config: Config, strict: bool = True) -> Graph:
 
 @torch.random.fork_rng(devices=[])
 def build_model(config: Config, graph: Graph) -> LinkPredictor:
-    torch.default_generator.manual_seed(
-        seed_of(config.train.seed)
-    )  # A user's class may draw its weights when it is made.
+    # A user's class may draw its weights when it is made.
+    torch.default_generator.manual_seed(seed_of(config.train.seed))
     encoders = {}
     for type in graph.schema.entities:
         key, specs = f"entities.{type}", config.entities[type].encoders if type in config.entities else []

@@ -47,6 +47,7 @@ def _with_column_lists(encoders: Any) -> Any:
 
 Specs = Annotated[list[Spec], BeforeValidator(_listed)]
 EncoderSpecs = Annotated[list[Spec], BeforeValidator(_with_column_lists)]
+BlankIsEmpty = BeforeValidator(lambda value: value or {})
 
 
 class QueryConfig(Query):
@@ -101,9 +102,7 @@ class EdgesConfig(EdgesSource, Scoring):
 
 class Config(Settings):
     data_dir: str = "."
-    entities: dict[str, Annotated[EntityConfig, BeforeValidator(lambda value: value or {})]] = Field(
-        default_factory=dict
-    )
+    entities: dict[str, Annotated[EntityConfig, BlankIsEmpty]] = Field(default_factory=dict)
     pairs: dict[str, PairConfig] = Field(default_factory=dict)
     nodes: NodesConfig | None = None
     edges: EdgesConfig | None = None

@@ -73,10 +73,7 @@ class Schema:
 
     @classmethod
     def from_dict(cls, values: dict[str, Any]) -> "Schema":
-        pairs = {
-            name: Pair(
-                **pair | {"relations": tuple(pair["relations"]), "symmetric": tuple(pair["symmetric"])}
-            )
-            for name, pair in values["pairs"].items()
-        }
+        pairs = {}
+        for name, pair in values["pairs"].items():
+            pairs[name] = Pair(**pair | {key: tuple(pair[key]) for key in ("relations", "symmetric")})
         return cls(dict(values["entities"]), pairs)

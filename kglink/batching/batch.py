@@ -78,9 +78,8 @@ def each_tensor(value: Any, function: Callable[[Tensor], Any]) -> Any:
     if isinstance(value, dict):
         return {key: each_tensor(item, function) for key, item in value.items()}
     if is_dataclass(value) and not isinstance(value, type):
-        return replace(
-            value, **{f.name: each_tensor(getattr(value, f.name), function) for f in fields(value)}
-        )
+        changed = {f.name: each_tensor(getattr(value, f.name), function) for f in fields(value)}
+        return replace(value, **changed)
     return value
 
 

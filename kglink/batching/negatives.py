@@ -88,9 +88,8 @@ def draw_candidates(
         in_batch, entities = distinct(np.concatenate(answers[type])), graph.schema.entities[type]
         if negatives.in_batch is not True:
             in_batch = random.permutation(in_batch)[: int(negatives.in_batch)]
-        uniform = random.choice(
-            entities, negatives.uniform_count(type, entities), replace=False, shuffle=False
-        )
+        count = negatives.uniform_count(type, entities)
+        uniform = random.choice(entities, count, replace=False, shuffle=False)
         certain = np.concatenate([*chosen[type], in_batch])
         candidates[type] = distinct(np.concatenate([certain, uniform]))
         weights[type] = np.full(len(candidates[type]), entities / max(len(uniform), 1), np.float32)

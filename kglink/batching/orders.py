@@ -5,15 +5,14 @@ one another. No order holds more than a window of triples in memory.
 """
 
 from collections.abc import Iterator
-from functools import cached_property
 from itertools import count, zip_longest
 from pathlib import Path
-from typing import Protocol
 
 import numpy as np
 
 from kglink.batching.groups import Order, anchors, node_order
 from kglink.data.graph import Graph
+from kglink.data.ragged import places_in_runs
 from kglink.data.triples import Nodes, StoredTriples, Triples, training_triples
 from kglink.support.files import create_array
 from kglink.support.hashing import scramble, seed_of
@@ -23,12 +22,8 @@ WINDOW = 65_536
 Window = tuple[Triples, np.ndarray]
 
 
-class EpochOrder(Protocol):
-    def windows(self, seed: int, start: int) -> Iterator[Window]:
-        """The triples from place `start` on, of the epoch that has this seed."""
-
-
-def make_order(graph: Graph, order: Order) -> EpochOrder:
+def make_order(graph: Graph, order: Order) -> "RandomOrder | GroupedOrder | StreamOrder":
+    """Its `windows(seed, start)` are the triples from place `start` on, of the epoch that has this seed."""
     if training_triples(graph) is None:
         return StreamOrder(graph, order)
     return RandomOrder(graph) if order == "random" else GroupedOrder(graph, order)
@@ -70,8 +65,7 @@ class GroupedOrder:
     """A shuffle of nodes, each followed by the triples that are anchored at it."""
 
     def __init__(self, graph: Graph, order: Order) -> None:
-        self.order = order
-        self.stored, self.nodes = StoredTriples(graph), Nodes(graph)
+        self.order, self.stored, self.nodes = order, StoredTriples(graph), Nodes(graph)
         self.degree = np.concatenate([graph.entities[name].degree for name in graph.schema.entities])
         folder = graph.cached(f"triples-{order}", self._sort_by_anchor)
         self.sizes = np.load(folder / "sizes.npy")
@@ -100,7 +94,7 @@ class GroupedOrder:
             group = anchors(self.order, ends, self.degree)
             by_group = np.lexsort((scramble(numbers, 0), group))
             group = group[by_group]
-            result[free[group] + np.arange(len(group)) - np.searchsorted(group, group)] = numbers[by_group]
+            result[free[group] + places_in_runs(group)] = numbers[by_group]
             np.add.at(free, group, 1)
         result.flush()
 
@@ -113,11 +107,7 @@ class StreamOrder:
     """
 
     def __init__(self, graph: Graph, order: Order) -> None:
-        self.graph, self.order = graph, order
-
-    @cached_property
-    def nodes(self) -> Nodes:
-        return Nodes(self.graph)
+        self.graph, self.order, self.nodes = graph, order, Nodes(graph)
 
     def windows(self, seed: int, start: int) -> Iterator[Window]:
         stored = (triples for triples, _ in RandomOrder(self.graph).windows(seed, 0))

@@ -14,9 +14,8 @@ def prefetched(batches: Iterator[Any], device: torch.device) -> Iterator[tuple[A
 
     Table rows are not fetched early, as the step before changes them.
     """
-    streams = (
-        (torch.cuda.Stream(device), torch.cuda.current_stream(device)) if device.type == "cuda" else None
-    )
+    is_gpu = device.type == "cuda"
+    streams = (torch.cuda.Stream(device), torch.cuda.current_stream(device)) if is_gpu else None
 
     def make() -> tuple[Batch, Batch] | None:
         if (host := next(batches, None)) is None:

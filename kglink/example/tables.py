@@ -44,13 +44,9 @@ class _Index:
 
     def add_module(self, module: Module) -> None:
         name = module.name
-        self.modules[name] = {
-            "module": name,
-            "name": _words(name),
-            "doc": _summary(ast.get_docstring(module.tree)),
-            "lines": module.lines,
-            "kind": "package" if name == module.package else "module",
-        }
+        text = {"module": name, "name": _words(name), "doc": _summary(ast.get_docstring(module.tree))}
+        kind = "package" if name == module.package else "module"
+        self.modules[name] = {**text, "lines": module.lines, "kind": kind}
         for path, bound, target in module.imports():
             self.aliases.setdefault(f"{name}.{bound}", target)
             self.mentions.append((name, "imports", path, name))
@@ -78,12 +74,10 @@ class _Index:
             "async": isinstance(node, ast.AsyncFunctionDef),
             "decorated": bool(node.decorator_list),
         }
-        self.functions[path] = {
-            "function": path,
-            **_description(node),
-            "arguments": len(node.args.posonlyargs + node.args.args + node.args.kwonlyargs),
-            "traits": "|".join(trait for trait, holds in traits.items() if holds),
-        }
+        arguments = len(node.args.posonlyargs + node.args.args + node.args.kwonlyargs)
+        held = "|".join(trait for trait, holds in traits.items() if holds)
+        features: Row = {"arguments": arguments, "traits": held}
+        self.functions[path] = {"function": path, **_description(node), **features}
         own_class = owner.removeprefix(f"{module}.")  # as the module's own code would name it
         if owner != module:
             self.mentions.append((owner, "has_method", f"{own_class}.{node.name}", module))

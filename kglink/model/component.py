@@ -15,9 +15,8 @@ class Component(nn.Module):
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         component = super().__new__(cls)
         names = list(inspect.signature(cls.__init__).parameters)[1:]
-        object.__setattr__(
-            component, "arguments", cls.defaults() | dict(zip(names, args, strict=False)) | kwargs
-        )
+        arguments = cls.defaults() | dict(zip(names, args, strict=False)) | kwargs
+        object.__setattr__(component, "arguments", arguments)
         return component
 
     @classmethod

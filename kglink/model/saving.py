@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from kglink.data.graph import Graph
 from kglink.distributed.sharded import load_tensors, save_tensors
@@ -36,30 +36,22 @@ Model = TypeVar("Model", bound=LinkModel)
 
 def describe(model: LinkModel) -> dict[str, Any]:
     """The model's structure, in JSON values."""
-    return {
-        "dim": model.dim,
-        "entities": {
-            type: {"encoders": [spec_of(encoder) for encoder in encoders.values()]}
-            for type, encoders in model.encoders.items()
-        },
-        "pairs": {
-            pair: {"scorers": [*map(_describe_scorer, found)]} for pair, found in model.scorers.items()
-        },
-    }
+    entities = {type: {"encoders": [*map(spec_of, own.values())]} for type, own in model.encoders.items()}
+    pairs = {pair: {"scorers": [*map(_describe_scorer, own)]} for pair, own in model.scorers.items()}
+    return {"dim": model.dim, "entities": entities, "pairs": pairs}
 
 
 def _describe_scorer(scorer: Scorer) -> dict[str, Any]:
     names = ("encoders", "normalize", "temperature", "learn_temperature", "weight")
-    settings = {name: getattr(scorer, name) for name in names} | {
-        "query": scorer.query and dict(scorer.query)
-    }
+    settings = {name: getattr(scorer, name) for name in names}
+    settings["query"] = scorer.query and dict(scorer.query)
     return {"decoder": spec_of(scorer.decoder), "loss": spec_of(scorer.loss), **settings}
 
 
 def save_weights(model: LinkModel, folder: Path, *, frozen: bool = True) -> None:
     """Collective. Without `frozen`, parameters that training leaves alone are not written."""
     (folder / "tables").mkdir(parents=True, exist_ok=True)
-    weights = gathered(_weights(model, frozen), model.world)
+    weights = gathered(model.weights() if frozen else unfrozen(model.weights()), model.world)
     if model.world.is_main:
         save_tensors(weights, folder / "model.safetensors")
     for number, table in enumerate(model.tables().values()):
@@ -70,7 +62,7 @@ def save_weights(model: LinkModel, folder: Path, *, frozen: bool = True) -> None
 def load_weights(model: LinkModel, folder: Path, *, frozen: bool = True) -> None:
     path = folder / "model.safetensors"
     saved = load_tensors(path)
-    for name, weight in _weights(model, frozen).items():
+    for name, weight in (model.weights() if frozen else unfrozen(model.weights())).items():
         if name not in saved or saved[name].shape != weight.shape:
             raise KglinkError(f"{path}: has no {name} of shape {list(weight.shape)}, as the model needs")
         weight.copy_(shard_like(saved[name], weight))
@@ -78,12 +70,9 @@ def load_weights(model: LinkModel, folder: Path, *, frozen: bool = True) -> None
         table.rows.load(folder / "tables", str(number))
 
 
-def _weights(model: LinkModel, frozen: bool) -> dict[str, Tensor]:
-    return {
-        name: weight
-        for name, weight in model.weights().items()
-        if frozen or weight.requires_grad or not isinstance(weight, torch.nn.Parameter)
-    }
+def unfrozen(weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """The trained parameters, and the buffers."""
+    return {name: w for name, w in weights.items() if w.requires_grad or not isinstance(w, nn.Parameter)}
 
 
 def save_model(model: LinkModel, folder: Path) -> dict[str, Any]:
@@ -93,17 +82,12 @@ def save_model(model: LinkModel, folder: Path) -> dict[str, Any]:
         for number, group in enumerate(model.sharing().values()):
             (files := folder / "encoders" / str(number)).mkdir(parents=True)
             group[0][1].save_files(files)
-        columns = {
-            type: [
-                encoder.aliases.get(name, name) for encoder in encoders.values() for name in encoder.columns
-            ]
-            for type, encoders in model.encoders.items()
-        }
+        columns: dict[str, list[str]] = {type: [] for type in model.encoders}
+        for type, encoder in model.each_encoder():
+            columns[type] += [encoder.aliases.get(name, name) for name in encoder.columns]
         model.graph.save(folder / "graph", columns)
-    states = [
-        {name: getattr(encoder, name) for name in ("name", "share", "columns", "aliases", "fitted")}
-        for _, encoder in model.each_encoder()
-    ]
+    names = ("name", "share", "columns", "aliases", "fitted")
+    states = [{name: getattr(encoder, name) for name in names} for _, encoder in model.each_encoder()]
     values = {"precision": model.precision, "encoder_states": states}
     return {"format_version": FORMAT_VERSION, **describe(model), **values}
 
@@ -152,8 +136,5 @@ def load_model(
 
 
 def _load_scorer(spec: Mapping[str, Any], custom: list[Any]) -> Scorer:
-    parts = {
-        "decoder": from_saved(Decoder, spec["decoder"], custom),
-        "loss": from_saved(Loss, spec["loss"], custom),
-    }
-    return Scorer(**{**spec, **parts})
+    decoder, loss = from_saved(Decoder, spec["decoder"], custom), from_saved(Loss, spec["loss"], custom)
+    return Scorer(**dict(spec, decoder=decoder, loss=loss))

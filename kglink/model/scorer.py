@@ -13,8 +13,7 @@ from kglink.model.decoders.base import Decoder
 from kglink.model.decoders.complex import ComplEx
 from kglink.model.decoders.dot import Dot
 from kglink.model.decoders.mlp import MLP
-from kglink.model.encoders.base import Encoder
-from kglink.model.encoders.text.queries import Query
+from kglink.model.encoders.text.queries import NamedEncoders, Query
 from kglink.model.losses import Loss, Softmax
 from kglink.schema import Pair, Side
 
@@ -57,14 +56,13 @@ class Scorer(nn.Module):
         self.log_sharpness = nn.Parameter(torch.zeros(())) if learn_temperature else None
         self.query = None if query is None else Query.parse(query, "query")
 
-    def choose(self, pair: Pair, encoders: Mapping[str, Mapping[str, Encoder]]) -> None:
+    def choose(self, pair: Pair, encoders: NamedEncoders) -> None:
         """Settle the defaults, given the encoders of each type by name."""
         known = [*encoders[pair.head], *encoders[pair.tail]]
         for name in self.encoders or ():
             if name not in known:
-                raise InputError(
-                    f"encoders: no encoder of this pair is named {name!r}. {suggest(name, known)}"
-                )
+                hint = suggest(name, known)
+                raise InputError(f"encoders: no encoder of this pair is named {name!r}. {hint}")
         if self.query:
             self.query.check(pair, encoders)
         self.views: dict[str, View] = {}

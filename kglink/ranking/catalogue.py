@@ -8,6 +8,7 @@ from typing import Self
 
 import numpy as np
 import torch
+from accelerate.utils import send_to_device
 from torch import Tensor, nn
 
 from kglink.batching.collate import Inputs
@@ -153,7 +154,7 @@ class ModelCatalogue(Catalogue):
         if (reader := self.model.query_reader(scorer, pair, side)) is None:
             return super().given(scorer, pair, side, ids, relations)
         # In fp32: with 16 bits, a query's ranks would depend on the others in its batch.
-        inputs = {name: rows.to(self.world.device) for name, rows in reader.inputs(ids, relations).items()}
+        inputs = send_to_device(reader.inputs(ids, relations), self.world.device)
         return reader.encoder.checked_call(inputs, self.model.dim).vectors
 
     def vectors(self, view: View) -> Sharded:
@@ -194,11 +195,9 @@ class ModelCatalogue(Catalogue):
         def encode(rows: dict[str, Tensor]) -> Tensor:
             return encoder.checked_call(rows, self.model.dim).vectors
 
-        collective = bool(encoder.traits.table or encoder.lockstep)
+        costs, collective = encoder.costs(inputs), bool(encoder.traits.table or encoder.lockstep)
         with autocast(self.world.device, precision):
-            return encode_catalogue(
-                encode, inputs, self.world, costs=encoder.costs(inputs), collective=collective
-            )
+            return encode_catalogue(encode, inputs, self.world, costs=costs, collective=collective)
 
     def save(self, folder: Path) -> None:
         """Write the encoded vectors, so that a loaded model answers at once and with the same figures."""

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from kglink.data.store import Which
@@ -21,12 +22,12 @@ from kglink.ranking.catalogue import Catalogue
 from kglink.ranking.evidence.base import Evidence, Queries
 from kglink.ranking.function_decoder import FunctionDecoder
 from kglink.schema import ANSWER, GIVEN, Pair, Side
-from kglink.support.cpu import dot_products
 
 QUERY_CHUNK = 512
 BLOCK_SCORES = {"cpu": 1 << 20, "cuda": 1 << 26}
 LONGEST_BLOCK = 1 << 24  # So many can be counted in fp32.
 EXACT_CHUNK = 4096
+FEWEST_ONEDNN_ROWS = 64  # For fewer, converting the other matrix costs more than it saves.
 DOT_TOLERANCE = 4e-6  # Of the product of the two lengths. fp32 sums err by some 1e-7 of that.
 Allowed = np.ndarray | None  # The sorted numbers of the only candidates, or None for all.
 
@@ -126,9 +127,8 @@ class ExactScores:
     def screen(self, queries: QueryVectors, block: slice) -> tuple[Tensor, Tensor]:
         """fp32 scores [m, n], -inf for known answers, and how far [m] each query's may be from exact."""
         total, error = None, torch.zeros(len(queries), device=self.world.device)
-        for scorer, precise, weights, (candidates, longest) in zip(
-            self.scorers, queries.vectors, queries.weights.T, self.candidates, strict=False
-        ):
+        terms = zip(self.scorers, queries.vectors, queries.weights.T, self.candidates, strict=False)
+        for scorer, precise, weights, (candidates, longest) in terms:
             vectors, factors = precise.float(), scorer.tempered(weights.float())[:, None]
             candidates = candidates[block if self.allowed is None else self.slots[block]]
             lengths = vectors.norm(dim=-1) * factors[:, 0].abs()
@@ -202,13 +202,23 @@ class ExactScores:
 
     def _check(self, values: Tensor) -> Tensor:
         if not values.isfinite().all():
-            raise KglinkError(
-                f"the model gives a score that is not finite, for a {self.side} of {self.pair.name}"
-            )
+            asked = f"a {self.side} of {self.pair.name}"
+            raise KglinkError(f"the model gives a score that is not finite, for {asked}")
         return values
 
     def _moved(self, array: np.ndarray) -> Tensor:
         return torch.from_numpy(array).to(self.world.device)
+
+
+def dot_products(left: Tensor, right: Tensor) -> Tensor:
+    """fp32 [m, width], [n, width] -> [m, n], without gradients, on any device.
+
+    torch gives fp32 products to MKL, which on AMD's CPUs is up to three times slower than oneDNN.
+    """
+    is_large = left.is_cpu and min(len(left), len(right)) >= FEWEST_ONEDNN_ROWS
+    if is_large and torch.backends.mkldnn.is_available() and torch.backends.mkldnn.enabled:
+        return F.linear(left.to_mkldnn(), right.to_mkldnn()).to_dense()
+    return left @ right.T
 
 
 def chunks(count: int, length: int) -> list[slice]:

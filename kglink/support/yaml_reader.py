@@ -70,9 +70,8 @@ def parse_yaml(text: str | bytes, where: str) -> Any:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise InputError(f"{where}{line}: {error.problem}{_advice(error)}") from None
     except (yaml.YAMLError, ValueError, KeyError, IndexError, OverflowError) as error:
-        raise InputError(
-            f"{where}: is no valid YAML in UTF-8 ({' '.join(str(error).split())[:200]})"
-        ) from None
+        reason = " ".join(str(error).split())[:200]
+        raise InputError(f"{where}: is no valid YAML in UTF-8 ({reason})") from None
 
 
 def _advice(error: yaml.MarkedYAMLError) -> str:

@@ -5,18 +5,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal
 
+import pydantic
 from accelerate.tracking import LOGGER_TYPE_TO_CLASS, GeneralTracker, get_available_trackers
 from accelerate.utils import LoggerType
-from pydantic import (
-    Field,
-    NonNegativeFloat,
-    NonNegativeInt,
-    PositiveFloat,
-    PositiveInt,
-    ValidationError,
-    field_serializer,
-    field_validator,
-)
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, ValidationError
 
 from kglink.batching.groups import Order
 from kglink.batching.negatives import Negatives
@@ -101,17 +93,17 @@ class TrainSettings(Settings):
     checkpoint_every: PositiveInt = 1000
     report_to: Any = "wandb"
 
-    @field_validator("report_to")
+    @pydantic.field_validator("report_to")
     @classmethod
     def _check_trackers(cls, value: Any) -> Any:
         chosen_trackers(value)
         return value
 
-    @field_serializer("report_to")
+    @pydantic.field_serializer("report_to")
     def _name_trackers(self, value: Any) -> list[str]:
         return [choice.name if isinstance(choice, GeneralTracker) else choice for choice in _listed(value)]
 
-    @field_validator("learning_rate", mode="before")
+    @pydantic.field_validator("learning_rate", mode="before")
     @classmethod
     def _one_for_all(cls, value: Any) -> Any:
         return dict.fromkeys(LearningRates.model_fields, value) if isinstance(value, int | float) else value

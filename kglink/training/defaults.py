@@ -1,9 +1,8 @@
 """The settings that a user left open, chosen from the graph's size and density and from the model."""
 
 import math
-from typing import Any
 
-from kglink.batching.negatives import Count
+from kglink.batching.negatives import Count, Negatives
 from kglink.errors import InputError, suggest
 from kglink.model.link_model import LinkModel
 from kglink.model.losses import Softmax
@@ -24,7 +23,7 @@ def with_defaults(args: TrainingArguments, model: LinkModel, choose: Automatic) 
         raise InputError("train.decay: the length of a stream is unknown, so decay needs train.max_steps")
     fine_tuning = any(encoder.traits.fine_tuned for _, encoder in model.each_encoder())
 
-    args.negatives = args.negatives.model_copy(update=_for_negatives(args, model, choose))
+    args.negatives = _negatives(args, model, choose)
     is_small = fine_tuning or (triples < 5000 and not streams)
     args.batch_size = size = choose("batch_size", args.batch_size, 128 if is_small else 512)
     steps, fewest, most = (STEPS_FINE_TUNING, 2, 10) if fine_tuning else (STEPS, 8, 60)
@@ -50,18 +49,16 @@ def _for_tables(model: LinkModel, triples: int) -> tuple[float, float]:
     return float(f"{n3:.2g}"), round(rate, 2) if _has_only_ids(model) else 0.05
 
 
-def _for_negatives(args: TrainingArguments, model: LinkModel, choose: Automatic) -> dict[str, Any]:
+def _negatives(args: TrainingArguments, model: LinkModel, choose: Automatic) -> Negatives:
     """Id vectors under a softmax rank best if they learn each query's distribution over all entities.
 
     With its training answers masked, a query's whole gradient goes to its likeliest other candidates, and
     those are the links that are missing.
     """
     whole = _has_only_ids(model) and all(isinstance(s.loss, Softmax) for _, s in model.each_scorer())
-    return {
-        "uniform": _uniform(args, model, choose),
-        "mask": choose("negatives.mask", args.negatives.mask, not whole),
-        "weighted": choose("negatives.weighted", args.negatives.weighted, whole),
-    }
+    uniform, mask = _uniform(args, model, choose), choose("negatives.mask", args.negatives.mask, not whole)
+    weighted = choose("negatives.weighted", args.negatives.weighted, whole)
+    return args.negatives.model_copy(update={"uniform": uniform, "mask": mask, "weighted": weighted})
 
 
 def _has_only_ids(model: LinkModel) -> bool:

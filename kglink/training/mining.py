@@ -46,7 +46,11 @@ class Miner:
     def lists(self) -> dict[tuple[str, Side], Mined]:
         if self.progress.mined is None:
             return {}
-        return open_lists(self.state.model.graph, self.state.checkpoints.folder / self.progress.mined)
+        graph, folder = self.state.model.graph, self.state.checkpoints.folder / self.progress.mined
+        return {
+            (pair.name, side): Mined(_codes(graph, pair, side), np.load(path, mmap_mode="r"))
+            for pair, side, path in _files(graph, folder)
+        }
 
 
 def write_lists(catalogue: Catalogue, folder: Path, depth: int, skip: int) -> None:
@@ -67,13 +71,6 @@ def write_lists(catalogue: Catalogue, folder: Path, depth: int, skip: int) -> No
             if is_stream:
                 _strike_answers(graph, pair, side, codes, lists, depth)
             lists.flush()
-
-
-def open_lists(graph: Graph, folder: Path) -> dict[tuple[str, Side], Mined]:
-    return {
-        (pair.name, side): Mined(_codes(graph, pair, side), np.load(path, mmap_mode="r"))
-        for pair, side, path in _files(graph, folder)
-    }
 
 
 def _files(graph: Graph, folder: Path) -> Iterator[tuple[Pair, Side, Path]]:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from accelerate.utils import send_to_device
 
 from kglink.batching.collate import take
 from kglink.distributed.sharded import Sharded
@@ -52,9 +53,8 @@ class Validation:
         with self.model.eval().catalogue() as catalogue:
             # The model does not keep these weights, or validation triples would reach mining through them.
             sample, by_relation = self.args.eval_sample, self.args.mix.by_relation
-            mixed = catalogue.with_weights(
-                fit_score_weights(catalogue, by_relation=by_relation, sample=sample)
-            )
+            weights = fit_score_weights(catalogue, by_relation=by_relation, sample=sample)
+            mixed = catalogue.with_weights(weights)
             metrics = evaluate(mixed, "valid", sample=sample, metrics=self.metrics).metrics
         value = look_up(metrics, self.args.monitor)
         if progress.best_value is None or self.sign * value > self.sign * progress.best_value:
@@ -71,10 +71,8 @@ class Validation:
         """Evaluate a few queries, so that a failure shows before the first epoch and not after the last."""
         if self.splits:
             catalogue = ModelCatalogue(self.model.eval(), self._stand_ins())
-            metrics = evaluate(
-                catalogue, self.splits[0], sample=2 * QUERY_CHUNK, metrics=self.metrics
-            ).metrics
-            look_up(metrics, self.args.monitor)
+            evaluation = evaluate(catalogue, self.splits[0], sample=2 * QUERY_CHUNK, metrics=self.metrics)
+            look_up(evaluation.metrics, self.args.monitor)
 
     @torch.no_grad()
     def _stand_ins(self) -> dict[tuple[str, str], Sharded]:
@@ -85,9 +83,7 @@ class Validation:
             costs = encoder.costs(model.inputs(type, encoder.name)) if is_slow else None
             if costs is not None and costs.sum() > CHECKED_TOKENS:
                 rows = np.sort(costs.argsort()[-max(BLOCK_COST // int(costs.max()), 1) :])
-                inputs = {
-                    k: v.to(world.device) for k, v in take(model.inputs(type, encoder.name), rows).items()
-                }
+                inputs = send_to_device(take(model.inputs(type, encoder.name), rows), world.device)
                 with autocast(world.device, model.precision):
                     encoder.checked_call(inputs, model.dim)
                 stand_ins[type, encoder.name] = Sharded.zeros(len(costs), (model.dim,), world)

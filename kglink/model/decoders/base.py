@@ -41,11 +41,9 @@ class Decoder(Component):
 
     def score(self, queries: Tensor, candidates: Tensor) -> Tensor:
         """queries [m, width], candidates [n, width] -> [m, n]."""
-        return (
-            self.score_in_chunks(queries, candidates)
-            if self._defines("score_each")
-            else queries @ candidates.T
-        )
+        if self._defines("score_each"):
+            return self.score_in_chunks(queries, candidates)
+        return queries @ candidates.T
 
     def score_each(self, queries: Tensor, candidates: Tensor) -> Tensor:
         """queries [m, width], candidates [m, width] -> [m]: each query against its own candidate."""

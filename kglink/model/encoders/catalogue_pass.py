@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 import torch
+from accelerate.utils import send_to_device
 from torch import Tensor
 
 from kglink.batching.collate import Inputs, take
@@ -51,9 +52,7 @@ def encode_catalogue(
             world.check_stop()
         block = blocks[first + world.rank] if first + world.rank < len(blocks) else order[:0]
         if len(block) or collective:
-            parts.append(
-                encode({k: v.to(world.device) for k, v in take(inputs, firsts[block]).items()}).float()
-            )
+            parts.append(encode(send_to_device(take(inputs, firsts[block]), world.device)).float())
     width = max(world.gather_objects(parts[0].shape[1] if parts else 0))
     held = torch.cat([torch.empty(0, width, device=world.device), *parts])
     del parts

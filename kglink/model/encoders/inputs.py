@@ -1,6 +1,7 @@
 """An encoder's inputs for all entities of a type: prepared once, and kept on disk for all processes."""
 
 from collections.abc import Iterable, Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -22,9 +23,7 @@ def prepare_inputs(encoder: Encoder, entities: Entities, graph: Graph | None = N
     parts = (_checked(encoder, part) for part in slices(entities))
     if graph is None or encoder.cache_key() is None:
         return join(list(parts))
-    return read_inputs(
-        graph.cached(inputs_key(encoder, entities), lambda folder: write_inputs(folder, parts))
-    )
+    return read_inputs(graph.cached(inputs_key(encoder, entities), partial(write_inputs, parts=parts)))
 
 
 def inputs_key(encoder: Encoder, entities: Entities) -> str:
@@ -72,11 +71,10 @@ def write_inputs(folder: Path, parts: Iterable[Inputs]) -> None:
 def read_inputs(folder: Path) -> Inputs:
     inputs: dict[str, np.ndarray | Ragged] = {}
     for name, entry in read_json(folder / "layout.json").items():
-        values = _mapped(folder / f"{entry['file']}.values", entry["dtype"])
-        values = values.reshape(entry["rows"], *entry["shape"])
-        inputs[name] = (
-            Ragged(values, _mapped(folder / f"{entry['file']}.offsets", "i8")) if entry["ragged"] else values
-        )
+        path = folder / f"{entry['file']}.values"
+        values = _mapped(path, entry["dtype"]).reshape(entry["rows"], *entry["shape"])
+        is_ragged, offsets = entry["ragged"], path.with_suffix(".offsets")
+        inputs[name] = Ragged(values, _mapped(offsets, "i8")) if is_ragged else values
     return inputs
 
 

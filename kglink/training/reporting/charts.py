@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,15 +12,13 @@ MAX_LINES, MAX_POINTS = 10, 300
 Curve = Sequence[tuple[float, float]]
 
 
-@dataclass(frozen=True)
-class Line:
+class Line(NamedTuple):
     name: str
     places: list[tuple[float, float]]
     last: float
 
 
-@dataclass(frozen=True)
-class Chart:
+class Chart(NamedTuple):
     """Ticks are (place, value). `left_out` counts the curves that would have made the chart unreadable."""
 
     lines: list[Line]
@@ -44,15 +42,13 @@ def line_chart(curves: Mapping[str, Curve]) -> Chart:
     def up(values: np.ndarray) -> list[float]:
         return np.interp(values, y_ticks[[0, -1]], [BOTTOM, TOP]).round(1).tolist()
 
-    return Chart(
-        [
-            Line(name, list(zip(across(curve[:, 0]), up(curve[:, 1]), strict=True)), curves[name][-1][1])
-            for name, curve in shown.items()
-        ],
-        list(zip(across(x_ticks), x_ticks.tolist(), strict=True)),
-        list(zip(up(y_ticks), y_ticks.tolist(), strict=True)),
-        len(curves) - len(shown),
-    )
+    lines = [
+        Line(name, list(zip(across(curve[:, 0]), up(curve[:, 1]), strict=True)), curves[name][-1][1])
+        for name, curve in shown.items()
+    ]
+    x_marks = list(zip(across(x_ticks), x_ticks.tolist(), strict=True))
+    y_marks = list(zip(up(y_ticks), y_ticks.tolist(), strict=True))
+    return Chart(lines, x_marks, y_marks, left_out=len(curves) - len(shown))
 
 
 def _thinned(curve: np.ndarray) -> np.ndarray:

@@ -15,9 +15,8 @@ class Display:
     def __init__(self) -> None:
         self.console = console()
         columns = BarColumn(20), TaskProgressColumn(), TextColumn("{task.description}", markup=False)
-        self.bar = Progress(
-            *columns, console=self.console, transient=True, disable=not self.console.is_terminal
-        )
+        is_plain = not self.console.is_terminal
+        self.bar = Progress(*columns, console=self.console, transient=True, disable=is_plain)
         self.task = self.bar.add_task("starting", total=None)
         self.first: tuple[float, float] | None = None
         self.printed = -float("inf")

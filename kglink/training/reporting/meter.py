@@ -13,6 +13,8 @@ from kglink.batching.sampler import Sampler
 from kglink.model.link_model import LinkModel
 from kglink.training.objective import QueryLosses
 
+SUMMED = ("triples", "entities", "cost", "tokens", "padded")  # Over the processes.
+
 
 class Meter:
     def __init__(self, model: LinkModel, sampler: Sampler) -> None:
@@ -28,9 +30,8 @@ class Meter:
             self.counts["triples"] += sum(len(rows) for rows in host.pairs.values())
             for type, attached in host.entities.items():
                 self.counts["entities"] += len(attached.ids)
-                self.counts["cost"] += int(
-                    self.sampler.costs[attached.ids.numpy() + self.sampler.nodes.starts[type]].sum()
-                )
+                nodes = attached.ids.numpy() + self.sampler.nodes.starts[type]
+                self.counts["cost"] += int(self.sampler.costs[nodes].sum())
             yield batch
             self._begin()
 
@@ -53,10 +54,7 @@ class Meter:
         self.counts["memory"] = self._memory()
         gathered = self.world.gather_objects((self.counts, self._loss_sums(losses)))
         each, self.counts = [counts for counts, _ in gathered], defaultdict(float)
-        total = {
-            key: sum(counts[key] for counts in each)
-            for key in ("triples", "entities", "cost", "tokens", "padded")
-        }
+        total = {key: sum(counts[key] for counts in each) for key in SUMMED}
         sums: dict[tuple[str, str], list[float]] = {}
         for key, loss, queries in (row for _, rows in gathered for row in rows):
             sums[key] = [a + b for a, b in zip(sums.get(key, [0, 0]), (loss, queries), strict=True)]
@@ -75,14 +73,11 @@ class Meter:
 
     def _loss_sums(self, losses: list[QueryLosses]) -> list[tuple[tuple[str, str], float, int]]:
         rows = []
-        for found in losses:
-            names = self.model.schema.pairs[found.pair].relations
-            counts, sums = (
-                found.relations.bincount().tolist(),
-                found.relations.bincount(found.losses).tolist(),
-            )
+        for pair, side, relations, values in losses:
+            names = self.model.schema.pairs[pair].relations
+            counts, sums = relations.bincount().tolist(), relations.bincount(values).tolist()
             for name, loss, queries in zip(names, sums, counts, strict=False):
-                keys = [("pair", found.pair), ("side", found.side), ("relation", name)]
+                keys = [("pair", pair), ("side", side), ("relation", name)]
                 rows += [(key, loss, queries) for key in keys if queries]
         return rows
 

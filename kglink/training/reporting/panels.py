@@ -79,9 +79,7 @@ def summary(metrics: Mapping[str, Any]) -> dict[str, float]:
 def tables(metrics: Mapping[str, Any], worst: Sequence[Mapping[str, Any]]) -> dict[str, Table]:
     """The final metrics, whole and by each group, and the worst-ranked queries. No table is empty."""
     splits = {split: metrics[split] for split in SPLITS if metrics.get(split)}
-    overall = {
-        split: {"model": found, "popularity": found.get("popularity")} for split, found in splits.items()
-    }
+    overall = {split: {"model": own, "popularity": own.get("popularity")} for split, own in splits.items()}
     found = {"metrics": _metric_table("ranked by", overall)}
     for group in GROUPS:
         parts = {split: whole.get(f"by_{group}") or {} for split, whole in splits.items()}

@@ -27,9 +27,8 @@ def write_report(
     """Write `output/report.html` from `output/history.jsonl` and the results."""
     loader = PackageLoader("kglink.training.reporting", ".")
     # Names come from users' files. With `autoescape` none of them can become markup.
-    templates = Environment(
-        loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
-    )
+    templates = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
+    templates.trim_blocks = templates.lstrip_blocks = True
     templates.filters["shown"] = _shown
     page = templates.get_template("report.html.jinja").render(
         title=title,

@@ -65,9 +65,8 @@ class WandbRun(WandBTracker):
     ) -> None:
         import wandb
 
-        values: dict[str, Any] = {
-            f"results/{name}": wandb.Table(*table) for name, table in panels.tables(metrics, worst).items()
-        }
+        tables = panels.tables(metrics, worst)
+        values: dict[str, Any] = {f"results/{name}": wandb.Table(*table) for name, table in tables.items()}
         if len(ranks):
             table = wandb.Table(*panels.rank_histogram(ranks))
             values["results/ranks"] = wandb.plot.bar(table, "rank", "queries", title="Ranks of the answers")

@@ -84,9 +84,8 @@ class Checkpoints:
                     self.damaged.update(names[: names.index(name)])
                     return usable[-1]
         if names and not usable:
-            raise KglinkError(
-                f"every checkpoint in {self.folder} is damaged. To start again, use --overwrite."
-            )
+            advice = "To start again, use --overwrite."
+            raise KglinkError(f"every checkpoint in {self.folder} is damaged. {advice}")
         return usable[0] if usable else None
 
     def _forget_damaged(self, progress: Progress) -> bool:
@@ -130,10 +129,9 @@ class Checkpoints:
     def _checksums(self, folder: Path) -> dict[str, int]:
         """Each process reads its part of the files."""
         files = sorted(path for path in folder.rglob("*") if path.is_file() and path.name != MANIFEST)
-        own = {
-            str(path.relative_to(folder)): _crc(path) for path in files[self.world.rank :: self.world.size]
-        }
-        return dict(sorted(item for part in self.world.gather_objects(own) for item in part.items()))
+        part = files[self.world.rank :: self.world.size]
+        own = {str(path.relative_to(folder)): _crc(path) for path in part}
+        return dict(sorted(item for sums in self.world.gather_objects(own) for item in sums.items()))
 
     def _remove(self, entry: Path) -> None:
         """Rename first, so that a kill in the middle leaves nothing that looks like a damaged checkpoint."""

@@ -113,9 +113,8 @@ class RunFolder:
         if self.world.is_main:
             write_text(self.path / "config.yaml", yaml.safe_dump(config, sort_keys=False, allow_unicode=True))
             lines = self.history.read_bytes().splitlines(keepends=True) if self.history.exists() else []
-            write_text(
-                self.history, "".join(line.decode() for line in lines if _step_of(line) <= logged_up_to)
-            )
+            kept = [line for line in lines if _step_of(line) <= logged_up_to]
+            write_text(self.history, b"".join(kept).decode())
 
     def log(self, record: dict[str, Any]) -> None:
         if self.world.is_main:

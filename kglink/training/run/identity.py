@@ -12,18 +12,8 @@ from kglink.model.saving import describe
 from kglink.training.arguments import TrainingArguments
 
 # Other settings may change: the length of the run, its learning rates, and how its work is divided or logged.
-FIXED = {
-    "seed",
-    "batch_size",
-    "batch_tokens",
-    "order",
-    "negatives",
-    "mining",
-    "n3",
-    "l2",
-    "monitor",
-    "eval_sample",
-}
+FIXED = {"seed", "batch_size", "batch_tokens", "order", "negatives", "mining"}  # What a step holds,
+FIXED |= {"n3", "l2", "monitor", "eval_sample"}  # and how the model is judged.
 SPEED_ONLY = (".chunk_tokens", ".gradient_checkpointing")
 
 
@@ -31,9 +21,8 @@ def identity_of(model: LinkModel, args: TrainingArguments) -> dict[str, Any]:
     """Dotted keys and their JSON values."""
     settings = describe(model) | {"train": args.model_dump(include=FIXED)}
     values = {f"data: {key}": value for key, value in model.graph.describe().items()} | dict(flat(settings))
-    return json.loads(
-        json.dumps({key: value for key, value in values.items() if not key.endswith(SPEED_ONLY)})
-    )
+    kept = {key: value for key, value in values.items() if not key.endswith(SPEED_ONLY)}
+    return json.loads(json.dumps(kept))
 
 
 def check_same(output: Path, saved: dict[str, Any], now: dict[str, Any]) -> None:
@@ -43,10 +32,8 @@ def check_same(output: Path, saved: dict[str, Any], now: dict[str, Any]) -> None
     if data := [key.removeprefix("data: ") for key in changed if not _is_setting(key)]:
         differences = f"the data has changed ({', '.join(data[:6])}{', ...' if len(data) > 6 else ''})"
     else:
-        differences = "; ".join(
-            f"{key.removeprefix('data: ')} was {saved[key]!r} and is now {now.get(key)!r}"
-            for key in changed[:6]
-        )
+        changes = [f"{key} was {saved[key]!r} and is now {now.get(key)!r}" for key in changed[:6]]
+        differences = "; ".join(change.removeprefix("data: ") for change in changes)
     if changed:
         raise InputError(
             f"{output} holds a run that cannot be resumed: {differences}. "

@@ -11,7 +11,6 @@ import torch
 from kglink.distributed.launch_checks import uses_fsdp
 from kglink.distributed.world import World
 from kglink.errors import InputError
-from kglink.model.decoders.base import Decoder
 from kglink.model.encoders.base import Encoder
 from kglink.model.link_model import LinkModel
 from kglink.training.arguments import TrainingArguments
@@ -91,12 +90,12 @@ def _decoder_numbers(model: LinkModel) -> float:
     numbers = 0.0
     for pair, scorer in model.each_scorer():
         decoder, relations = scorer.decoder, 2 * len(model.schema.pairs[pair].relations)
-        if model.is_built or not type(decoder).__module__.startswith("kglink."):
-            numbers += sum(weight.numel() for weight in decoder.parameters())
-            continue
         try:
-            with torch.device("meta"):
-                numbers += _numbers_if_built(decoder, relations, model.dim)
+            if not model.is_built and type(decoder).__module__.startswith("kglink."):
+                with torch.device("meta"), torch.random.fork_rng(devices=[]):
+                    decoder = copy.deepcopy(decoder)
+                    decoder.build(relations, model.dim)
+            numbers += sum(weight.numel() for weight in decoder.parameters())
         except InputError:  # The real build reports that, with its key.
             pass
         except (RuntimeError, TypeError):  # More bytes than torch can count.
@@ -104,22 +103,13 @@ def _decoder_numbers(model: LinkModel) -> float:
     return numbers
 
 
-def _numbers_if_built(part: Decoder, *sizes: int) -> int:
-    part = copy.deepcopy(part)
-    with torch.random.fork_rng(devices=[]):
-        part.build(*sizes)
-    return sum(weight.numel() for weight in part.parameters())
-
-
 def _activations(model: LinkModel, args: TrainingArguments, pools: dict[str, int]) -> float:
-    total = 0.0
+    total, bytes_each = 0.0, 4 if args.precision == "fp32" else 2
     for type, encoder in model.each_encoder():
         if numbers := encoder.traits.activations:
             sample = encoder.prepare(encoder.aliased(model.graph.entities[type].slice(0, 256)))
             tokens = pools[type] * float(encoder.costs(sample).mean())  # type: ignore[union-attr]
-            total += (
-                min(tokens, args.batch_tokens or tokens) * numbers * (4 if args.precision == "fp32" else 2)
-            )
+            total += min(tokens, args.batch_tokens or tokens) * numbers * bytes_each
     return total
 
 

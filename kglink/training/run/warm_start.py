@@ -11,7 +11,7 @@ from kglink.distributed.world import World
 from kglink.errors import InputError, under
 from kglink.model.encoders.base import Encoder
 from kglink.model.link_model import LinkModel
-from kglink.model.saving import load_model, read_config
+from kglink.model.saving import load_model, read_config, unfrozen
 from kglink.model.scorer import Scorer
 from kglink.model.sharded_table import Table
 from kglink.model.specs import spec_of
@@ -63,9 +63,8 @@ class WarmStart:
         for key, (type, new, old) in self.encoders.items():
             if (table := new.traits.table) and (old_table := old.traits.table):
                 if new.traits.by_id:
-                    lines[key] = (
-                        f"copied {self._copy_entities(type, table, old_table):,} of {table.count:,} entities"
-                    )
+                    copied = self._copy_entities(type, table, old_table)
+                    lines[key] = f"copied {copied:,} of {table.count:,} entities"
                     continue
                 if table.count != old_table.count:
                     continue
@@ -133,11 +132,7 @@ def _copy_module(new: nn.Module, old: nn.Module, relations: dict[int, int] | Non
     """Copy what agrees in name and shape. `relations` has the old row for each row of relation weights."""
     saved, copied = old.state_dict(), 0
     # A checkpoint leaves frozen parameters out, so a resume could not bring copies of them back.
-    weights = {
-        name: weight
-        for name, weight in new.state_dict(keep_vars=True).items()
-        if weight.requires_grad or not isinstance(weight, nn.Parameter)
-    }
+    weights = unfrozen(new.state_dict(keep_vars=True))
     for name, weight in weights.items():
         if name not in saved:
             continue

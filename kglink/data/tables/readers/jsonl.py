@@ -60,9 +60,8 @@ def _parse(text: str) -> dict[str, Any]:
         record = from_json(text)
     except ValueError as error:
         problem = str(error).replace("line 1 ", "")
-        raise ValueError(
-            f"not valid JSON ({problem}). JSON Lines has one whole object on each line."
-        ) from None
+        advice = "JSON Lines has one whole object on each line."
+        raise ValueError(f"not valid JSON ({problem}). {advice}") from None
     if isinstance(record, list) and not any(isinstance(cell, dict) for cell in record):
         record = dict(zip(positions(len(record)), record, strict=True))
     if not isinstance(record, dict):

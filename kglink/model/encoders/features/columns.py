@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import filterfalse
 from typing import Any, Literal, TypeVar
@@ -112,10 +113,8 @@ def _most(sample: list[Any], test: Callable[[Any], Any]) -> bool:
 def _are_vectors(sample: list[Any]) -> bool:
     vectors = []
     for cell in sample:
-        try:
+        with suppress(ValueError):
             vectors.append(cells.vector(cell))
-        except ValueError:
-            continue
     if 2 * len(vectors) <= len(sample):
         return False
     # Whole numbers are labels, such as ids, where their lists differ in length or are written "3|17".

@@ -43,6 +43,5 @@ def add_lora(model: Any, rank: int, alpha: float | None) -> None:
         from peft import LoraConfig, inject_adapter_in_model
     except ImportError as error:
         raise InputError("lora: needs peft. Install it with: pip install 'kglink[lora]'") from error
-    inject_adapter_in_model(
-        LoraConfig(r=rank, lora_alpha=alpha or 2 * rank, target_modules="all-linear"), model
-    )
+    config = LoraConfig(r=rank, lora_alpha=alpha or 2 * rank, target_modules="all-linear")
+    inject_adapter_in_model(config, model)

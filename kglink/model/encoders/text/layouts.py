@@ -37,10 +37,8 @@ class Layout:
         if self.starts is None:
             own = tokens[_on(self.texts, tokens.device), : self.shape[1]]
             return own, {"attention_mask": self.mask(tokens.device).long()}
-        grid, places = (
-            np.zeros((2, self.shape[0] * self.shape[1]), np.int64),
-            ranges(self.starts, self.lengths),
-        )
+        grid = np.zeros((2, self.shape[0] * self.shape[1]), np.int64)
+        places = ranges(self.starts, self.lengths)
         grid[0] = -1  # Padding is a text of its own.
         grid[:, places] = np.repeat(self.texts, self.lengths), ranges(0 * self.lengths, self.lengths)
         texts, positions = _on(grid, tokens.device).unflatten(1, self.shape)
@@ -53,11 +51,8 @@ class Layout:
         if self.starts is None:
             return states
         places = (self.starts[:, None] + np.arange(self.lengths.max())) % states.shape[:2].numel()
-        return (
-            states.flatten(0, 1)
-            .index_select(0, _on(places.ravel(), states.device))
-            .unflatten(0, places.shape)
-        )
+        flat = states.flatten(0, 1).index_select(0, _on(places.ravel(), states.device))
+        return flat.unflatten(0, places.shape)
 
 
 def _on(array: np.ndarray, device: torch.device) -> Tensor:

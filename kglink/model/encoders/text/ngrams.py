@@ -89,7 +89,6 @@ def _words(text: str, limit: int) -> list[str]:
 @lru_cache(maxsize=50_000)
 def _hashes(word: str, sizes: tuple[int, ...]) -> list[int]:
     marked = f"<{word}>"
-    parts = [
-        marked[i : i + size] for size in sizes if size < len(marked) for i in range(len(marked) - size + 1)
-    ]
+    length = len(marked)
+    parts = [marked[i : i + size] for size in sizes if size < length for i in range(length - size + 1)]
     return [zlib.crc32(part.encode()) for part in (marked, *parts)]

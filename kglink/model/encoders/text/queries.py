@@ -20,6 +20,7 @@ from kglink.schema import GIVEN, Pair, Side
 from kglink.support.settings import Settings
 
 NAME_WORDS, LINKS_TRIED = 3, 64
+NamedEncoders = Mapping[str, Mapping[str, Encoder]]  # By type, and then by name.
 
 
 class Query(Settings):
@@ -29,7 +30,7 @@ class Query(Settings):
     relations: dict[str, str] = Field(default_factory=dict)
     neighbours: NonNegativeInt = 0
 
-    def check(self, pair: Pair, encoders: Mapping[str, Mapping[str, Encoder]]) -> None:
+    def check(self, pair: Pair, encoders: NamedEncoders) -> None:
         for type in map(pair.given_type, pair.trained_sides):
             if (encoder := encoders[type].get(self.encoder)) is None:
                 hint = suggest(self.encoder, encoders[type])
@@ -43,14 +44,7 @@ class Query(Settings):
 class QueryReader:
     """Makes the inputs of `encoder` for the queries that ask for one side of a pair."""
 
-    def __init__(
-        self,
-        query: Query,
-        graph: Graph,
-        encoders: Mapping[str, Mapping[str, Encoder]],
-        pair: Pair,
-        side: Side,
-    ) -> None:
+    def __init__(self, query: Query, graph: Graph, encoders: NamedEncoders, pair: Pair, side: Side) -> None:
         self.graph, self.encoders, self.pair, self.side = graph, encoders, pair, side
         self.encoder: Any = encoders[pair.given_type(side)][query.encoder]
         self.neighbours = query.neighbours
@@ -74,12 +68,9 @@ class QueryReader:
     def texts(self, given: np.ndarray, relations: np.ndarray) -> list[str]:
         """The entity's text comes last, so that it alone is cut at `max_tokens`."""
         leads = [self.relations[number] for number in self.pair.directed(relations, self.side)]
+        contexts = [f" ({', '.join(names)})" if names else "" for names in self._context(given, relations)]
         own = self._read(self.pair.given_type(self.side), self.encoder, given)
-        parts = zip(leads, self._context(given, relations), own, strict=True)
-        return [
-            f"{lead} ({', '.join(names)}): {text}" if names else f"{lead}: {text}"
-            for lead, names, text in parts
-        ]
+        return [f"{lead}{context}: {text}" for lead, context, text in zip(leads, contexts, own, strict=True)]
 
     def _context(self, given: np.ndarray, relations: np.ndarray) -> list[list[str]]:
         """The names of each entity's first neighbours in training, less the query's training answers."""
@@ -89,9 +80,8 @@ class QueryReader:
         nodes = given.astype(np.int64) + adjacency.starts[self.pair.given_type(self.side)]
         rows, _, targets = adjacency.links(nodes, adjacency.degrees(nodes).clip(max=LINKS_TRIED))
         answers = adjacency.entities(self.pair.answer_type(self.side), targets)
-        kept = ~self.graph.known(self.pair.name, self.side, "train").contains(
-            given[rows], relations[rows], answers
-        )
+        known = self.graph.known(self.pair.name, self.side, "train")
+        kept = ~known.contains(given[rows], relations[rows], answers)
         rows, targets = np.unique(np.stack([rows, targets])[:, kept & (targets != nodes[rows])], axis=1)
         first = places_in_runs(rows) < self.neighbours
         for type in self.graph.entities:

@@ -32,7 +32,7 @@ def _encode(catalogue: ModelCatalogue, view: View, ids: np.ndarray) -> Encoded:
     vectors = catalogue.vectors(view).fetch(torch.tensor(ids, dtype=torch.int64))
     distinct, copies = np.unique(ids, return_inverse=True)
     encoders = [model.encoders[type][name] for name in names if len(ids)]
-    for encoder in (encoder for encoder in encoders if encoder.traits.states):
+    for encoder in (encoder for encoder in encoders if encoder.abilities.states):
         runs = np.split(distinct, np.flatnonzero(np.diff(distinct) > 1) + 1)
         inputs = join([prepare_inputs(encoder, model.graph.entities[type].slice(r[0], len(r))) for r in runs])
         rows = send_to_device(take(inputs, np.arange(len(distinct))), vectors.device)

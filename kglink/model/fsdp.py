@@ -20,12 +20,12 @@ from kglink.model.precision import DTYPES, Precision
 
 def shard_backbone(sharing: Sequence[Encoder], world: World, precision: Precision) -> None:
     """Shard the backbone of encoders that share their weights, if they have one that is trained."""
-    if not (world.uses_fsdp and sharing[0].traits.fine_tuned):
+    if not (world.uses_fsdp and sharing[0].abilities.fine_tuned):
         return
     from accelerate import FullyShardedDataParallelPlugin
     from torch.distributed.fsdp import FSDPModule, MixedPrecisionPolicy
 
-    backbone = sharing[0].traits.backbone
+    backbone = sharing[0].abilities.backbone
     _check_same_layers_run(backbone)
     plugin = FullyShardedDataParallelPlugin()  # Reads the launcher's settings, on CPUs too.
     if plugin.activation_checkpointing:  # Accelerate's way would wrap the layers, and rename their weights.

@@ -101,7 +101,7 @@ class LinkModel(nn.Module):
 
     def _add_encoder(self, type: str, encoder: Encoder) -> None:
         if any(encoder is other for _, other in self.each_encoder()):
-            if encoder.traits.by_id:
+            if encoder.abilities.by_id:
                 raise InputError(f"encoders.{type}: an Embedding has a row for each entity of one type only")
             encoder.share = encoder.share or f"with {type}"
             encoder = copy.copy(encoder)
@@ -135,7 +135,7 @@ class LinkModel(nn.Module):
         return parts
 
     def tables(self) -> dict[str, Table]:
-        return {key: table for key, group in self.sharing().items() if (table := group[0][1].traits.table)}
+        return {key: table for key, group in self.sharing().items() if (table := group[0][1].abilities.table)}
 
     def weights(self) -> dict[str, Tensor]:
         """All parameters and persistent buffers, each once, without the tables."""
@@ -151,7 +151,7 @@ class LinkModel(nn.Module):
             raise InputError("the model was made for another schema than this graph's")
         self.graph = graph
         for type, encoder in self.each_encoder():
-            if not encoder.traits.by_id:
+            if not encoder.abilities.by_id:
                 encoder.columns = encoder.columns or graph.entities[type].columns
             with under(f"{self.key_of(type, encoder)}.columns", leading=True):
                 for column in encoder.columns:
@@ -165,7 +165,7 @@ class LinkModel(nn.Module):
                 leader.fit([encoder.aliased(graph.entities[type]) for type, encoder in group])
             for _, encoder in group[1:]:
                 encoder.tie(leader)
-        self.dim = self.dim or max(encoder.traits.dim for _, encoder in self.each_encoder()) or DEFAULT_DIM
+        self.dim = self.dim or max(encoder.abilities.dim for _, encoder in self.each_encoder()) or DEFAULT_DIM
 
     def build(self, seed: int = 0) -> None:
         """Make the weights of fitted encoders and of the decoders. Tables wait for `place`."""

@@ -71,7 +71,7 @@ class Scorer(nn.Module):
             if not names:
                 raise InputError(f"encoders: none is of the type {type!r}, which has {list(encoders[type])}")
             self.views[type] = (type, names)
-        by_ids = all(any(encoders[t][n].traits.by_id for n in ns) for t, ns in self.views.values())
+        by_ids = all(any(encoders[t][n].abilities.by_id for n in ns) for t, ns in self.views.values())
         if self.decoder is None:
             plain = self.query or (len(pair.relations) == 1 and pair.head != pair.tail)
             self.decoder = ComplEx() if by_ids else Dot() if plain else MLP()

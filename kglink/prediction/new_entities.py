@@ -34,7 +34,7 @@ def table_of_text(model: LinkModel, type: str, text: str) -> pa.Table:
     entities = model.graph.entities[type]
     cells: dict[str, str] = {}
     for encoder in model.encoders[type].values():
-        if encoder.traits.takes_text:
+        if encoder.abilities.takes_text:
             columns = [entities.spell(encoder.aliases.get(name, name)) for name in encoder.columns]
             if not cells.keys() & set(columns):
                 cells[next((c for c in reversed(columns) if c != entities.id_column), columns[0])] = text
@@ -51,7 +51,7 @@ def table_of_text(model: LinkModel, type: str, text: str) -> pa.Table:
 
 
 def _check_readable(model: LinkModel, type: str) -> None:
-    readers = {name for name, encoder in model.encoders[type].items() if not encoder.traits.by_id}
+    readers = {name for name, encoder in model.encoders[type].items() if not encoder.abilities.by_id}
     if not readers:
         raise InputError(
             f"the type {type!r} has only an id embedding, so it cannot take new entities. Give it a text or "

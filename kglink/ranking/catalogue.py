@@ -163,7 +163,7 @@ class ModelCatalogue(Catalogue):
             parts = [self.of_encoder(type, name) for name in names]
             total = parts[0].local if len(parts) == 1 else torch.zeros_like(parts[0].local)
             for name, part in zip(names, parts, strict=True) if len(parts) > 1 else ():
-                if self.model.encoders[type][name].traits.by_id:
+                if self.model.encoders[type][name].abilities.by_id:
                     # An unseen entity was only ever a negative, so its id vector is worse than none.
                     seen = torch.from_numpy(self.seen(type, part.ids.cpu().numpy())).to(total)
                     total.addcmul_(part.local, seen[:, None])
@@ -176,14 +176,14 @@ class ModelCatalogue(Catalogue):
         """One encoder's vectors of all entities of a type, new ones included."""
         encoder, entities = self.model.encoders[type][name], self.graph.entities[type]
         if (vectors := self.encoded.get((type, name))) is None:
-            if encoder.traits.by_id and (table := encoder.traits.table):
+            if encoder.abilities.by_id and (table := encoder.abilities.table):
                 vectors = table.rows
             else:
                 vectors = self._encode(encoder, self.model.inputs(type, name), self.model.precision)
         if (old := vectors.total) < len(entities):
             grown = Sharded.zeros(len(entities), (self.model.dim,), self.world)
             grown.local[: len(vectors.local)] = vectors.local
-            if not encoder.traits.by_id:
+            if not encoder.abilities.by_id:
                 inputs = prepare_inputs(encoder, entities.slice(old, len(entities) - old))
                 for start, rows in self._encode(encoder, inputs, "fp32").blocks():
                     grown.keep(old + start, rows)
@@ -195,7 +195,7 @@ class ModelCatalogue(Catalogue):
         def encode(rows: dict[str, Tensor]) -> Tensor:
             return encoder.checked_call(rows, self.model.dim).vectors
 
-        costs, collective = encoder.costs(inputs), bool(encoder.traits.table or encoder.lockstep)
+        costs, collective = encoder.costs(inputs), bool(encoder.abilities.table or encoder.lockstep)
         with autocast(self.world.device, precision):
             return encode_catalogue(encode, inputs, self.world, costs=costs, collective=collective)
 
@@ -218,5 +218,5 @@ class ModelCatalogue(Catalogue):
         return [
             (str(n), type, encoder.name)
             for n, (type, encoder) in encoders
-            if not encoder.traits.by_id and ((type, encoder.name) in used or encoder.name not in for_queries)
+            if not encoder.abilities.by_id and ((type, encoder.name) in used or encoder.name not in for_queries)
         ]

@@ -66,7 +66,7 @@ def cut(model: LinkModel, batch: Batch, count: int) -> list[MicroBatch]:
     for call in batch.per_step:
         encoder, inputs = model.encoders[call.type][call.encoder], call.inputs(batch)
         costs = np.ones(len(next(iter(inputs.values()))), np.int64)
-        if encoder.traits.table or not (len(costs) or encoder.lockstep):
+        if encoder.abilities.table or not (len(costs) or encoder.lockstep):
             rows[0][call] = None
             continue
         costs += sum(mask.sum(1).cpu().numpy() for name, mask in inputs.items() if name.endswith("_mask"))

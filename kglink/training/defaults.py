@@ -21,7 +21,7 @@ def with_defaults(args: TrainingArguments, model: LinkModel, choose: Automatic) 
         raise InputError("the graph has no training triples")
     if streams and args.decay != "none" and args.max_steps is None:
         raise InputError("train.decay: the length of a stream is unknown, so decay needs train.max_steps")
-    fine_tuning = any(encoder.traits.fine_tuned for _, encoder in model.each_encoder())
+    fine_tuning = any(encoder.abilities.fine_tuned for _, encoder in model.each_encoder())
 
     args.negatives = _negatives(args, model, choose)
     is_small = fine_tuning or (triples < 5000 and not streams)
@@ -62,7 +62,7 @@ def _negatives(args: TrainingArguments, model: LinkModel, choose: Automatic) -> 
 
 
 def _has_only_ids(model: LinkModel) -> bool:
-    return all(encoder.traits.by_id for _, encoder in model.each_encoder())
+    return all(encoder.abilities.by_id for _, encoder in model.each_encoder())
 
 
 def _uniform(args: TrainingArguments, model: LinkModel, choose: Automatic) -> dict[str, Count]:
@@ -75,7 +75,7 @@ def _uniform(args: TrainingArguments, model: LinkModel, choose: Automatic) -> di
     for type, entities in types.items():
         counts[type] = args.negatives.uniform_count(type, entities)
         if args.negatives.uniform_for(type) == "auto":
-            affordable = filter(None, (encoder.traits.negatives for encoder in model.encoders[type].values()))
+            affordable = filter(None, (encoder.abilities.negatives for encoder in model.encoders[type].values()))
             counts[type] = choose(f"negatives.uniform.{type}", None, min(affordable, default=counts[type]))
     return counts
 

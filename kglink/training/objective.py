@@ -81,7 +81,7 @@ class Objective:
         (type, names), parts = view, []
         for name in names:
             part = encoded[Call(type, name)]
-            if len(names) > 1 and self.model.encoders[type][name].traits.by_id:
+            if len(names) > 1 and self.model.encoders[type][name].abilities.by_id:
                 part = Encoded(part.vectors * batch.per_step[Call(type, name)]["kept"][:, None])
             parts.append(part)
         vectors = sum((part.vectors for part in parts[1:]), parts[0].vectors)

@@ -43,7 +43,7 @@ def fit_model(
             raise InputError("the model was trained on other entities or relations; see train.warm_start")
         model.use(graph)
     for type, encoder in model.each_encoder():
-        if encoder.traits.by_id and encoder.traits.table_rows != len(graph.entities[type]):
+        if encoder.abilities.by_id and encoder.abilities.table_rows != len(graph.entities[type]):
             raise InputError(f"entities were added to {type!r} after training; see train.warm_start")
     args = with_defaults(args, model, choose)
     if args.workers is None:

@@ -79,7 +79,7 @@ class Validation:
         """Where a whole pass of a transformer is slow: encode its dearest block, and make up vectors."""
         model, world, stand_ins = self.model, self.model.world, {}
         for type, encoder in model.each_encoder():
-            is_slow = encoder.traits.backbone is not None
+            is_slow = encoder.abilities.backbone is not None
             costs = encoder.costs(model.inputs(type, encoder.name)) if is_slow else None
             if costs is not None and costs.sum() > CHECKED_TOKENS:
                 rows = np.sort(costs.argsort()[-max(BLOCK_COST // int(costs.max()), 1) :])

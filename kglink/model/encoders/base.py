@@ -35,7 +35,7 @@ class Encoded(NamedTuple):
         return Encoded(self.vectors.index_select(0, rows), states, mask)
 
 
-class Traits(NamedTuple):
+class Abilities(NamedTuple):
     """What an encoder can do. The rest of kglink asks for these, and never for the encoder's class."""
 
     by_id: bool = False  # It knows an entity by its number alone, and so cannot encode a new one.
@@ -75,8 +75,8 @@ class Encoder(Component):
         self.aliases: dict[str, str] = {}
 
     @property
-    def traits(self) -> Traits:
-        return Traits()
+    def abilities(self) -> Abilities:
+        return Abilities()
 
     def fit(self, entities: Sequence[Entities]) -> None:
         """Learn what training does not, such as scales, and keep it in `self.fitted` as JSON values.
@@ -184,8 +184,8 @@ class TableEncoder(Encoder):
     table: Table
 
     @property
-    def traits(self) -> Traits:
-        return Traits(table=vars(self).get("table"), states=False)
+    def abilities(self) -> Abilities:
+        return Abilities(table=vars(self).get("table"), states=False)
 
     def checked_call(self, inputs: dict[str, Any], dim: int) -> Encoded:
         """Collective, as it first fetches the rows: by the `route` of `step_inputs`, if that planned one."""

@@ -33,11 +33,11 @@ REMEDIES = {
 def estimate(model: LinkModel, args: TrainingArguments, processes: int) -> dict[str, float]:
     """The bytes of each part on one process. The model need only be fitted; nothing large is made."""
     encoders = [group[0][1] for group in model.sharing().values()]
-    rows = sum(encoder.traits.table_rows for encoder in encoders)
+    rows = sum(encoder.abilities.table_rows for encoder in encoders)
     encoded = sum(
         count * (len(model.encoders[type]) + 1)
         for type, count in model.schema.entities.items()
-        if not all(encoder.traits.by_id for encoder in model.encoders[type].values())
+        if not all(encoder.abilities.by_id for encoder in model.encoders[type].values())
     )
     triples = min(count for count in (args.batch_size, model.training_triples) if count)
     pools = {
@@ -83,7 +83,7 @@ def size(count: float) -> str:
 
 def _network_bytes(encoder: Encoder, model: LinkModel, processes: int) -> float:
     trained, fixed = encoder.count_weights(model.dim)
-    return (TRAINED * trained + 4 * fixed) / (processes if uses_fsdp() and encoder.traits.fine_tuned else 1)
+    return (TRAINED * trained + 4 * fixed) / (processes if uses_fsdp() and encoder.abilities.fine_tuned else 1)
 
 
 def _decoder_numbers(model: LinkModel) -> float:
@@ -106,7 +106,7 @@ def _decoder_numbers(model: LinkModel) -> float:
 def _activations(model: LinkModel, args: TrainingArguments, pools: dict[str, int]) -> float:
     total, bytes_each = 0.0, 4 if args.precision == "fp32" else 2
     for type, encoder in model.each_encoder():
-        if numbers := encoder.traits.activations:
+        if numbers := encoder.abilities.activations:
             sample = encoder.prepare(encoder.aliased(model.graph.entities[type].slice(0, 256)))
             tokens = pools[type] * float(encoder.costs(sample).mean())  # type: ignore[union-attr]
             total += min(tokens, args.batch_tokens or tokens) * numbers * bytes_each

@@ -8,7 +8,7 @@ def text_warnings(model: LinkModel, most: int | None = None) -> list[str]:
     """The empty and truncated texts of a fitted model, among all of a type or its first `most`."""
     warnings = []
     for type, encoder in model.each_encoder():
-        if not (limit := encoder.traits.max_tokens):
+        if not (limit := encoder.abilities.max_tokens):
             continue
         entities, read, empty, truncated = encoder.aliased(model.graph.entities[type]), 0, 0, 0
         for part in slices(entities.slice(0, most or len(entities))):

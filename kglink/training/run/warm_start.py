@@ -51,7 +51,7 @@ class WarmStart:
 
         `path` keeps those for a resume, which must not depend on the other model.
         """
-        fitted = {key: old.fitted for key, (*_, old) in self.encoders.items() if not old.traits.by_id}
+        fitted = {key: old.fitted for key, (*_, old) in self.encoders.items() if not old.abilities.by_id}
         _set_fitted(self.model, fitted)
         if self.old.world.is_main:
             write_json(path, fitted)
@@ -61,8 +61,8 @@ class WarmStart:
         """Collective. Says what was copied."""
         lines = dict.fromkeys(self.model.components(), "starts afresh")
         for key, (type, new, old) in self.encoders.items():
-            if (table := new.traits.table) and (old_table := old.traits.table):
-                if new.traits.by_id:
+            if (table := new.abilities.table) and (old_table := old.abilities.table):
+                if new.abilities.by_id:
                     copied = self._copy_entities(type, table, old_table)
                     lines[key] = f"copied {copied:,} of {table.count:,} entities"
                     continue
@@ -114,9 +114,9 @@ def _are_alike(new: Encoder, old: Encoder) -> bool:
     """Whether the weights of `old` mean the same in `new`."""
     if _class_of(new) != _class_of(old):
         return False
-    if new.traits.by_id:
+    if new.abilities.by_id:
         return True
-    if type(new).save_files is not Encoder.save_files and new.traits.backbone is None:
+    if type(new).save_files is not Encoder.save_files and new.abilities.backbone is None:
         return False  # Its weights may go with a vocabulary in those files, which has been fitted anew.
     spec, old_spec = spec_of(new), spec_of(old)
     if old.fitted:

@@ -13,7 +13,7 @@ from kglink.data.cells import DecimalMark
 from kglink.data.entities import Entities
 from kglink.data.ragged import Ragged
 from kglink.errors import InputError, suggest
-from kglink.model.encoders.base import Encoder, Traits
+from kglink.model.encoders.base import Encoder, Abilities
 from kglink.model.encoders.features.codes import OTHER, CategoryCode, NumberCode, VectorCode, Weights
 from kglink.model.encoders.features.columns import FeatureColumn, Kind
 from kglink.support.console import note
@@ -67,8 +67,8 @@ class Features(Encoder):
         self.bins, self.max_categories = bins, max_categories
 
     @property
-    def traits(self) -> Traits:
-        return Traits(takes_text=False, states=False)
+    def abilities(self) -> Abilities:
+        return Abilities(takes_text=False, states=False)
 
     def fit(self, entities: Sequence[Entities]) -> None:
         fitted, guesses = [], []

@@ -16,7 +16,7 @@ from torch import Tensor
 
 from kglink.data.entities import Entities
 from kglink.data.ragged import Ragged
-from kglink.model.encoders.base import TableEncoder, Traits
+from kglink.model.encoders.base import TableEncoder, Abilities
 from kglink.model.sharded_table import Table
 
 WORD = re.compile(r"[^\W_]{1,32}")  # A longer run, as in a script without spaces, counts as several.
@@ -46,8 +46,8 @@ class Ngrams(TableEncoder):
         self.sizes, self.buckets, self.max_tokens = tuple(sizes), buckets, max_tokens
 
     @property
-    def traits(self) -> Traits:
-        return super().traits._replace(table_rows=self.buckets, negatives=256, max_tokens=self.max_tokens)
+    def abilities(self) -> Abilities:
+        return super().abilities._replace(table_rows=self.buckets, negatives=256, max_tokens=self.max_tokens)
 
     def build(self, dim: int) -> None:
         self.table = Table(self.buckets, dim, scale=0.05)

@@ -35,7 +35,7 @@ class Query(Settings):
             if (encoder := encoders[type].get(self.encoder)) is None:
                 hint = suggest(self.encoder, encoders[type])
                 raise InputError(f"query.encoder: {type!r} has no encoder named {self.encoder!r}. {hint}")
-            if not encoder.traits.fine_tuned:
+            if not encoder.abilities.fine_tuned:
                 raise InputError(f"query.encoder: {self.encoder!r} must be a transformer that is not frozen")
         if self.relations and (missing := [name for name in pair.relations if name not in self.relations]):
             raise InputError(f"query.relations: has no text for the relation {missing[0]!r}")
@@ -94,7 +94,7 @@ class QueryReader:
     def _names(self, type: str, numbers: np.ndarray) -> list[str]:
         """Without a name column, the first words that the type's transformer reads, or else the id."""
         entities = self.graph.entities[type]
-        reader = next((e for e in self.encoders[type].values() if e.traits.backbone is not None), None)
+        reader = next((e for e in self.encoders[type].values() if e.abilities.backbone is not None), None)
         if entities.name_column or reader is None:
             return entities.take(numbers).texts([entities.name_column or entities.id_column])
         return [" ".join(text.split()[:NAME_WORDS]) for text in self._read(type, reader, numbers)]

@@ -19,7 +19,7 @@ from kglink.data.graph import Graph
 from kglink.data.ragged import Ragged
 from kglink.distributed.world import World
 from kglink.errors import InputError
-from kglink.model.encoders.base import Encoded, Encoder, Traits
+from kglink.model.encoders.base import Encoded, Encoder, Abilities
 from kglink.model.encoders.text.backbones import add_lora, load_empty, load_pretrained
 from kglink.model.encoders.text.frozen import frozen_outputs
 from kglink.model.encoders.text.layouts import Layout, first_position, layouts
@@ -76,15 +76,15 @@ class Transformer(Encoder):
         self.gradient_checkpointing, self.chunk_tokens = gradient_checkpointing, chunk_tokens
 
     @property
-    def traits(self) -> Traits:
-        traits = Traits(fine_tuned=not self.frozen, max_tokens=self.max_tokens, states=self.states)
+    def abilities(self) -> Abilities:
+        abilities = Abilities(fine_tuned=not self.frozen, max_tokens=self.max_tokens, states=self.states)
         if "backbone" not in self._modules:
-            return traits
+            return abilities
         if not self.frozen:
             layers = getattr(self.config, "num_hidden_layers", 12)
             kept = layers + ACTIVATIONS if self.gradient_checkpointing else layers * ACTIVATIONS
-            traits = traits._replace(activations=kept * self.width, negatives=32)
-        return traits._replace(backbone=self.backbone, dim=self.width)
+            abilities = abilities._replace(activations=kept * self.width, negatives=32)
+        return abilities._replace(backbone=self.backbone, dim=self.width)
 
     def fit(self, entities: Sequence[Entities]) -> None:
         self._adopt(*load_pretrained(self.model, self.revision, self.dropout))

@@ -52,6 +52,7 @@ class Collate:
                     raise InputError(f"inputs.{type}.{name}: {len(column)} rows for {count} entities")
 
     def __call__(self, share: Share) -> Batch:
+        """This process's batch of the step."""
         # 1. Keep this process's triples, [m, 3] for each pair of types, and their extra columns.
         mine = share.triples[np.flatnonzero(share.owners == share.rank)]
         pairs = list(self.schema.pairs.values())

@@ -105,6 +105,7 @@ class Sampler(IterableDataset[Share]):
         return math.ceil(triples / self.budget)
 
     def __iter__(self) -> Iterator[Share]:
+        """The shares from `cursor` to the end of its epoch."""
         worker = get_worker_info()  # A DataLoader's workers each cut all steps, and take turns to plan them.
         for turn, (step, cursor, after) in enumerate(self.steps()):
             if worker is None or turn % worker.num_workers == worker.id:

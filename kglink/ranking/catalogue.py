@@ -218,5 +218,6 @@ class ModelCatalogue(Catalogue):
         return [
             (str(n), type, encoder.name)
             for n, (type, encoder) in encoders
-            if not encoder.abilities.by_id and ((type, encoder.name) in used or encoder.name not in for_queries)
+            if not encoder.abilities.by_id
+            and ((type, encoder.name) in used or encoder.name not in for_queries)
         ]

@@ -12,6 +12,8 @@ from typing import Any
 from unittest.mock import patch
 
 import torch.distributed as dist
+from torch.distributed.algorithms.ddp_comm_hooks.default_hooks import allreduce_hook
+from torch.nn.parallel import DistributedDataParallel
 
 import kglink
 from benchmarks.ours import IDS, Finish, Finished, text_config, trainer_for
@@ -35,15 +37,22 @@ def sent(folder: str, data: str, model: str) -> dict[str, Any]:
     """The busiest process's collectives and megabytes in a step. An all-reduce is counted as a ring."""
     world, counts = kglink.World.launched(), Counter()
     all_to_all, all_reduce, marks = dist.all_to_all_single, dist.all_reduce, []
+    make_ddp = DistributedDataParallel.__init__
 
-    def counted_all_to_all(result: Any, rows: Any, received: list[int], sent: list[int]) -> None:
+    def counted_all_to_all(result: Any, rows: Any, received: list[int], sent: list[int], **rest: Any) -> None:
         away = (sum(sent) - sent[world.rank]) * rows.shape[1:].numel() * rows.element_size()
         counts.update(collectives=1, all_to_all_mb=away / 1e6)
-        all_to_all(result, rows, received, sent)
+        all_to_all(result, rows, received, sent, **rest)
 
-    def counted_all_reduce(tensor: Any, *arguments: Any, **keywords: Any) -> None:
+    def counted_all_reduce(tensor: Any, *arguments: Any, **keywords: Any) -> Any:
         counts.update(collectives=1, all_reduce_mb=2 * (1 - 1 / world.size) * tensor.nbytes / 1e6)
-        all_reduce(tensor, *arguments, **keywords)
+        return all_reduce(tensor, *arguments, **keywords)
+
+    def counted_ddp(ddp: Any, *arguments: Any, **keywords: Any) -> None:
+        """DDP reduces its buckets in C++, unless a hook does. It adds one all-reduce, to find unused weights."""
+        make_ddp(ddp, *arguments, **keywords)
+        ddp.register_comm_hook(None, allreduce_hook)
+        ddp.register_forward_pre_hook(lambda *_: counts.update(collectives=1))
 
     class Mark(kglink.Callback):
         def on_step(self, trainer: Any) -> None:
@@ -53,7 +62,7 @@ def sent(folder: str, data: str, model: str) -> dict[str, Any]:
     config["pairs"]["links"] |= {"valid": None, "test": None}
     config["train"] = config["train"] | {"batch_size": TRIPLES_EACH[model] * world.size, "max_steps": STEPS}
     counted = patch.multiple(dist, all_to_all_single=counted_all_to_all, all_reduce=counted_all_reduce)
-    with counted, suppress(Finished):
+    with counted, patch.object(DistributedDataParallel, "__init__", counted_ddp), suppress(Finished):
         trainer_for(folder, config, Mark(), Finish(STEPS)).train()
     each = world.gather_objects({key: (marks[-1][key] - marks[0][key]) / (STEPS - 1) for key in counts})
     return {key: round(max(own[key] for own in each), 2) for key in counts}

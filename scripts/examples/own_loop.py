@@ -89,8 +89,12 @@ for epoch in range(EPOCHS):
         optimizer.zero_grad()
 
 model = accelerator.unwrap_model(model).eval()
-vectors = {
-    type: kglink.encode_catalogue(lambda rows: model(rows)["tokens"], inputs[type], world) for type in inputs
-}
+
+
+def encode(rows):
+    return model({"any": rows["tokens"]})["any"]
+
+
+vectors = {type: kglink.encode_catalogue(encode, inputs[type], world) for type in inputs}
 metrics = kglink.evaluate(kglink.Catalogue(graph, vectors, {"defined_in": score}), "test").metrics
 accelerator.print(f"test MRR {metrics['mrr']:.4f} on {world.size} processes")

@@ -90,6 +90,7 @@ def test_only_two_checkpoints_and_what_they_need_are_kept(runs, run):
     saved = [json.loads((folder / "manifest.json").read_text())["progress"] for folder in checkpoints(run)]
     needed = {progress[key] for progress in saved for key in ("best", "mined")}
     assert {path.name for path in (run / "checkpoints").iterdir()} == needed | {
+        "automatic.json",
         "step-000000015",
         "step-000000018",
     }

@@ -12,7 +12,7 @@ from kglink.batching.batch import Attached
 from kglink.batching.sampler import Share
 from kglink.data.entities import Entities
 from kglink.distributed.routes import Route
-from kglink.model.encoders.base import TableEncoder, Abilities
+from kglink.model.encoders.base import Abilities, TableEncoder
 from kglink.model.sharded_table import Table
 from kglink.support.hashing import seed_of, uniform
 
@@ -38,7 +38,9 @@ class Embedding(TableEncoder):
 
     @property
     def abilities(self) -> Abilities:
-        return super().abilities._replace(by_id=True, table_rows=self.fitted.get("count", 0), takes_text=False)
+        return super().abilities._replace(
+            by_id=True, table_rows=self.fitted.get("count", 0), takes_text=False
+        )
 
     def fit(self, entities: Sequence[Entities]) -> None:
         self.fitted = {"count": len(entities[0])}

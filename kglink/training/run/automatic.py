@@ -31,4 +31,5 @@ class Automatic:
         return self.kept.setdefault(key, by_rule) if given is None else given
 
     def save(self, output: Path) -> None:
-        write_json(output / FILE, self.kept)
+        if Automatic(output).kept != self.kept or not (output / FILE).exists():
+            write_json(output / FILE, self.kept)

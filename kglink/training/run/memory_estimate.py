@@ -83,7 +83,9 @@ def size(count: float) -> str:
 
 def _network_bytes(encoder: Encoder, model: LinkModel, processes: int) -> float:
     trained, fixed = encoder.count_weights(model.dim)
-    return (TRAINED * trained + 4 * fixed) / (processes if uses_fsdp() and encoder.abilities.fine_tuned else 1)
+    return (TRAINED * trained + 4 * fixed) / (
+        processes if uses_fsdp() and encoder.abilities.fine_tuned else 1
+    )
 
 
 def _decoder_numbers(model: LinkModel) -> float:

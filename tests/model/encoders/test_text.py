@@ -2,7 +2,6 @@ import numpy as np
 import pyarrow as pa
 import pytest
 import torch
-from kglink.model.encoders.running import fetch_rows
 
 import kglink
 from kglink.batching.collate import take
@@ -23,7 +22,7 @@ def encode(encoder, texts, dim=16):
     inputs = take(encoder.prepare(entities), np.arange(len(texts)))
     if isinstance(encoder, kglink.Ngrams):
         encoder.table.allocate(kglink.World(), seed=0)
-        inputs = fetch_rows(encoder, inputs, kglink.World())[1]
+        return encoder.eval().checked_call(inputs, dim).vectors
     return encoder.eval()(inputs)
 
 

@@ -13,7 +13,7 @@ from kglink.data.cells import DecimalMark
 from kglink.data.entities import Entities
 from kglink.data.ragged import Ragged
 from kglink.errors import InputError, suggest
-from kglink.model.encoders.base import Encoder, Abilities
+from kglink.model.encoders.base import Abilities, Encoder
 from kglink.model.encoders.features.codes import OTHER, CategoryCode, NumberCode, VectorCode, Weights
 from kglink.model.encoders.features.columns import FeatureColumn, Kind
 from kglink.support.console import note

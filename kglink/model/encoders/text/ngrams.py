@@ -16,7 +16,7 @@ from torch import Tensor
 
 from kglink.data.entities import Entities
 from kglink.data.ragged import Ragged
-from kglink.model.encoders.base import TableEncoder, Abilities
+from kglink.model.encoders.base import Abilities, TableEncoder
 from kglink.model.sharded_table import Table
 
 WORD = re.compile(r"[^\W_]{1,32}")  # A longer run, as in a script without spaces, counts as several.

@@ -19,7 +19,7 @@ from kglink.data.graph import Graph
 from kglink.data.ragged import Ragged
 from kglink.distributed.world import World
 from kglink.errors import InputError
-from kglink.model.encoders.base import Encoded, Encoder, Abilities
+from kglink.model.encoders.base import Abilities, Encoded, Encoder
 from kglink.model.encoders.text.backbones import add_lora, load_empty, load_pretrained
 from kglink.model.encoders.text.frozen import frozen_outputs
 from kglink.model.encoders.text.layouts import Layout, first_position, layouts

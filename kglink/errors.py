@@ -5,11 +5,22 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
 
+# A terminal obeys these: the control codes, the marks that reorder a line, and a file name's stray bytes.
+CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def visible(text: str, keep: str = "\n\t") -> str:
+    """`text` with its control characters spelled out, as in `\\x1b`, but for those in `keep`."""
+    return CONTROLS.sub(lambda found: found[0] if found[0] in keep else ascii(found[0])[1:-1], text)
+
 
 class KglinkError(Exception):
     """Something went wrong that the message explains in full."""
 
     exit_code = 1
+
+    def __str__(self) -> str:
+        return visible(super().__str__())  # It quotes users' files, and may end up on a terminal.
 
 
 class InputError(KglinkError, ValueError):

@@ -8,8 +8,9 @@ import typer
 
 from kglink.cli import options
 from kglink.cli.loading import input_files, load
+from kglink.cli.output.printing import print_line
 from kglink.errors import InputError
-from kglink.support.console import is_main_process, note
+from kglink.support.console import note
 
 
 def embed(
@@ -54,5 +55,5 @@ def embed(
             check_output(file, inputs, [file.suffix])
         for name, blocks in streams.items():
             write_vectors(blocks, paths[name])
-            if is_main_process():
-                print(*files_of(paths[name]), sep="\n")
+            for file in files_of(paths[name]):
+                print_line(file)

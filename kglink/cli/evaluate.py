@@ -15,7 +15,7 @@ from kglink.errors import InputError
 def evaluate(
     run: Run,
     split: Annotated[Literal["train", "valid", "test"], typer.Option()] = "test",
-    sample: Annotated[int | None, typer.Option(min=1, help="Evaluate about this many queries.")] = None,
+    sample: Annotated[int | None, typer.Option(min=1, help="Evaluate only this many queries.")] = None,
     candidates: Candidates = None,
     ranks: Annotated[Path | None, file("Write each query's rank: .csv, .tsv, .jsonl or .parquet.")] = None,
     custom: Custom = None,

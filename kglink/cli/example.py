@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from kglink.cli.output.printing import print_line
 from kglink.support.console import is_main_process, note
 
 
@@ -17,5 +18,5 @@ def example(
 
     if is_main_process():
         config = write_example(folder)
-        print(config)
+        print_line(config)
         note(f"Train it with: kglink train {shlex.quote(str(config))}")

@@ -10,10 +10,11 @@ import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import NoReturn
 
 from kglink.distributed.launcher import attempt_folder
 from kglink.distributed.signals import STOP_SIGNALS, handling_signals
-from kglink.errors import Interrupted, KglinkError
+from kglink.errors import Interrupted, KglinkError, visible
 
 GRACE_SECONDS = 3
 # A DataLoader raises its worker's error again, with the worker's traceback before the message.
@@ -32,7 +33,7 @@ def reported_once() -> Iterator[None]:
     def stop_at_once(*_: object) -> None:
         """Outside of training there is nothing to save. An exception could get lost, as in an import."""
         _report(Interrupted("stopped by a signal"), marker)
-        os._exit(Interrupted.exit_code)
+        _exit_at_once(Interrupted.exit_code)
 
     with handling_signals(stop_at_once):
         try:
@@ -42,13 +43,21 @@ def reported_once() -> Iterator[None]:
                 distributed.leave()
             raise
         except BrokenPipeError:  # Whoever read the results, such as `head`, has had enough.
-            os._exit(0)
+            _exit_at_once(0)
         except Exception as error:
             _report(error, marker)
             code = error.exit_code if isinstance(error, KglinkError) else 1
             if marker:  # An orderly exit would wait for the other processes.
-                os._exit(code)
+                _exit_at_once(code)
             sys.exit(code)
+
+
+def _exit_at_once(code: int) -> NoReturn:
+    try:
+        if files := sys.modules.get("kglink.support.files"):  # `--help` does without it, and its numpy.
+            files.discard_temporary()
+    finally:
+        os._exit(code)
 
 
 def _report(error: Exception, marker: Path | None) -> None:
@@ -57,7 +66,7 @@ def _report(error: Exception, marker: Path | None) -> None:
             signal.signal(number, signal.SIG_IGN)
     if _is_first(marker):
         with suppress(OSError, RuntimeError):  # The reader is gone, or a signal came amid another write.
-            print(_describe(error).rstrip(), file=sys.stderr, flush=True)
+            print(visible(_describe(error).rstrip()), file=sys.stderr, flush=True)
 
 
 def _describe(error: Exception) -> str:

@@ -4,6 +4,8 @@ import os
 
 from rich.console import Console
 
+from kglink.errors import visible
+
 
 def is_main_process() -> bool:
     return os.environ.get("RANK", "0") == "0"
@@ -14,8 +16,8 @@ def console() -> Console:
 
 
 def note(message: str) -> None:
-    console().print(message, soft_wrap=True)
+    console().print(visible(message), soft_wrap=True)
 
 
 def warn(message: str) -> None:
-    console().print(f"warning: {message}", style="yellow", soft_wrap=True)
+    console().print(f"warning: {visible(message)}", style="yellow", soft_wrap=True)

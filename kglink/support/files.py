@@ -1,5 +1,6 @@
 """Writing files and folders so that a reader finds either the whole of one or nothing."""
 
+import gc
 import json
 import os
 import re
@@ -7,6 +8,7 @@ import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -16,6 +18,7 @@ from kglink.errors import KglinkError
 from kglink.support.console import warn
 
 SIZES = "complete.json"
+_temporary: list[Path] = []
 
 
 def cache_root() -> Path:
@@ -51,7 +54,7 @@ def atomic(path: Path, partial_name: str = "", is_main: bool = True) -> Iterator
             yield partial
             return
         discard(partial)  # A kill may have left it.
-        try:
+        with temporary(partial):
             yield partial
             # Without this, a power cut could leave a file with its name and size but not its content.
             for entry in [*partial.rglob("*"), partial]:
@@ -60,8 +63,27 @@ def atomic(path: Path, partial_name: str = "", is_main: bool = True) -> Iterator
                 _replace_folder(partial, path)
             else:
                 partial.replace(path)
-        finally:
-            discard(partial)  # Leave a full disk no fuller.
+
+
+@contextmanager
+def temporary(path: Path) -> Iterator[None]:
+    """Whatever is at `path` is removed when the block ends, or by `discard_temporary`."""
+    _temporary.append(path)
+    try:
+        yield
+    finally:
+        discard(path)
+        _temporary.remove(path)
+
+
+def discard_temporary() -> None:
+    """For a process that is about to end at once, without leaving its blocks or running exit handlers.
+
+    Libraries make temporary folders too, so those are found by their class.
+    """
+    folders = [item for item in gc.get_objects() if type(item) is TemporaryDirectory]
+    for path in [*_temporary, *(Path(folder.name) for folder in folders if hasattr(folder, "name"))]:
+        discard(path)
 
 
 def discard(path: Path) -> None:

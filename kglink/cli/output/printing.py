@@ -9,6 +9,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from kglink.errors import visible
 from kglink.support.console import is_main_process
 
 GROUPS = ("side", "pair", "seen", "relation")
@@ -19,12 +20,18 @@ def print_json(value: Any) -> None:
         print(json.dumps(value))
 
 
+def print_line(line: object) -> None:
+    """For a line that a program may read, such as a path. Only a terminal gets its controls spelled out."""
+    if is_main_process():
+        print(visible(str(line), keep="") if sys.stdout.isatty() else line)
+
+
 def print_table(columns: Sequence[str], rows: Iterable[Sequence[Any]], title: str | None = None) -> None:
     """Numbers are aligned to the right. Text is never read as markup."""
-    rows, table = list(rows), Table(title=title, title_justify="left", box=box.SIMPLE_HEAD)
+    rows, table = list(rows), Table(title=_cell(title), title_justify="left", box=box.SIMPLE_HEAD)
     for number, column in enumerate(columns):
         is_number = any(isinstance(row[number], int | float) for row in rows)
-        table.add_column(column, justify="right" if is_number else "left", overflow="fold")
+        table.add_column(_cell(column), justify="right" if is_number else "left", overflow="fold")
     for row in rows:
         table.add_row(*map(_cell, row))
     width = None if sys.stdout.isatty() else 1000

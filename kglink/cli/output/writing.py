@@ -17,7 +17,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from kglink.errors import InputError
+from kglink.errors import InputError, visible
 from kglink.prediction.export import Block
 from kglink.support.console import is_main_process
 from kglink.support.files import atomic
@@ -40,11 +40,21 @@ def write_rows(tables: Iterable[pa.Table], path: Path | None, as_json: bool = Fa
     if not is_main_process():
         _drain(tables)
     elif path is None:
+        if sys.stdout.isatty() and not as_json:  # JSON has escapes of its own, and a pipe needs exact ids.
+            tables = map(_for_terminal, tables)
         _write(tables, sys.stdout.buffer, ".jsonl" if as_json else ".tsv")
         sys.stdout.flush()
     else:
         with _output_file(path) as file:
             _write(tables, file, path.suffix.lower())
+
+
+def _for_terminal(table: pa.Table) -> pa.Table:
+    for number, field in enumerate(table.schema):
+        if pa.types.is_string(field.type) or pa.types.is_large_string(field.type):
+            cells = [cell and visible(cell, keep="") for cell in table[number].to_pylist()]
+            table = table.set_column(number, field, pa.array(cells, field.type))
+    return table
 
 
 def _drain(stream: Iterable[Any]) -> None:

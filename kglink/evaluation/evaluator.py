@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -41,25 +42,28 @@ def evaluate(
 ) -> Evaluation:
     """Rank the split's queries, filtered by the known triples of all splits. Collective.
 
-    `sample` limits them to about that many, the same ones each time. `candidates` restricts the answers of a
+    `sample` limits them to that many, the same ones each time. `candidates` restricts the answers of a
     type to some entity numbers, and leaves out the queries whose answer is not among them.
     """
     graph, results = catalogue.graph, []
     _check_arguments(graph, sample, candidates or {}, metrics)
     pairs = graph.schema.pairs.values()
-    total = sum(len(graph.triples(pair.name, split)) * len(pair.sides) for pair in pairs)
-    if not total:
+    sizes = {(pair.name, side): len(graph.triples(pair.name, split)) for pair in pairs for side in pair.sides}
+    if not (total := sum(sizes.values())):
         raise InputError(f"the graph has no {split} triples")
-    fraction, drawn = min((sample or total) / total, 1.0), 0
+    drawn = min(int(sample or total), total)
+    counts = dict(zip(sizes, _apportion(drawn, list(sizes.values())), strict=True))
     with exact_arithmetic(catalogue.world.device):
         for pair in pairs:
-            rows = _sample(graph.triples(pair.name, split), fraction)
+            most = max(counts[pair.name, side] for side in pair.sides)
+            rows, places = _sample(len(graph.triples(pair.name, split)), most)
             of_outputs = _measure_outputs(catalogue, pair, split, rows, metrics)
             for side in pair.sides:
-                triples, drawn = np.asarray(graph.triples(pair.name, split)[rows]), drawn + len(rows)
-                allowed = (candidates or {}).get(pair.answer_type(side))
-                allowed = None if allowed is None else np.unique(allowed)
-                kept = slice(None) if allowed is None else np.isin(triples[:, ANSWER[side]], allowed)
+                triples = np.asarray(graph.triples(pair.name, split)[rows])
+                kept = places < counts[pair.name, side]
+                if (allowed := (candidates or {}).get(pair.answer_type(side))) is not None:
+                    allowed = np.unique(allowed)
+                    kept &= np.isin(triples[:, ANSWER[side]], allowed)
                 if len(triples := triples[kept]):
                     custom = {name: values[kept] for name, values in of_outputs.items()}
                     exact = ExactScores(catalogue, pair, side, "all", allowed)
@@ -92,13 +96,21 @@ def _check_arguments(
         taken.add(metric.key)
 
 
-def _sample(triples: np.ndarray, fraction: float) -> np.ndarray:
-    """The rows to evaluate. Every relation keeps one, so a sample has the same keys as the whole."""
-    if fraction == 1 or not len(triples):
-        return np.arange(len(triples))
-    order = np.random.default_rng(seed_of("sample")).permutation(len(triples))
-    _, firsts = np.unique(triples[order, 1], return_index=True)
-    return np.union1d(order[: round(fraction * len(triples))], order[firsts])
+def _apportion(count: int, sizes: list[int]) -> list[int]:
+    """Shares of `count` in proportion to `sizes`. Rounding the running sums makes them add up exactly."""
+    total = sum(sizes)
+    ends = [(count * end + total // 2) // total for end in accumulate(sizes, initial=0)]
+    return [end - start for start, end in pairwise(ends)]
+
+
+def _sample(size: int, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """`count` random rows of `size`, sorted, and the place of each in the draw.
+
+    All rows have one chance. To keep a row of every relation would count the rare ones too much.
+    """
+    drawn = np.random.default_rng(seed_of("sample")).permutation(size)[:count]
+    places = drawn.argsort()
+    return drawn[places], places
 
 
 def gather_results(world: World, queries: Tensor, values: Tensor, total: int) -> Tensor:

@@ -10,6 +10,7 @@ from accelerate.utils import send_to_device
 
 from kglink.batching.collate import take
 from kglink.distributed.sharded import Sharded
+from kglink.errors import InputError
 from kglink.evaluation.calibration.weight_fitting import fit_score_weights
 from kglink.evaluation.evaluator import evaluate
 from kglink.evaluation.metrics import Metric, look_up
@@ -71,8 +72,17 @@ class Validation:
         """Evaluate a few queries, so that a failure shows before the first epoch and not after the last."""
         if self.splits:
             catalogue = ModelCatalogue(self.model.eval(), self._stand_ins())
-            evaluation = evaluate(catalogue, self.splits[0], sample=2 * QUERY_CHUNK, metrics=self.metrics)
-            look_up(evaluation.metrics, self.args.monitor)
+            # A monitor such as `by_relation.NAME.mrr` needs a query of its group among those of a validation.
+            is_of_group = self.args.monitor.startswith("by_")
+            sample = self.args.eval_sample if is_of_group else 2 * QUERY_CHUNK
+            metrics = evaluate(catalogue, self.splits[0], sample=sample, metrics=self.metrics).metrics
+            try:
+                look_up(metrics, self.args.monitor)
+            except InputError as error:
+                if is_of_group and "sampled_from" in metrics:
+                    hint = "If the sample has only missed that group, raise train.eval_sample."
+                    raise InputError(f"{error} {hint}") from None
+                raise
 
     @torch.no_grad()
     def _stand_ins(self) -> dict[tuple[str, str], Sharded]:

@@ -158,6 +158,24 @@ def test_groups_a_sample_and_a_custom_metric(graph):
     assert (sample["queries"], sample["sampled_from"]) == (20, 80) and "sampled_from" not in whole.metrics
 
 
+@pytest.mark.parametrize("sample", [1, 7, 50, 10_000])
+def test_a_sample_keeps_to_its_number_however_many_relations_and_pairs(sample):
+    def pair(shift, **more):
+        rows = [(n, f"r{n}", (n + shift) % ENTITIES) for n in range(40)]
+        table = pa.table(list(zip(*rows, strict=True)), names=["head", "relation", "tail"])
+        return {"head": "e", "tail": "e", "train": table, "test": table, **more}
+
+    pairs = {"p": pair(1), "q": pair(2, predict="tail"), "r": pair(3)}
+    graph = kglink.Graph.from_tables({"e": pa.table({"id": range(ENTITIES)})}, pairs)
+    encoded = kglink.encode_catalogue(lambda rows: rows["x"], {"x": vectors_of("near ties")}, kglink.World())
+    decoders = dict.fromkeys(pairs, lambda heads, _, tails: (heads * tails).sum(1))
+    catalogue = kglink.Catalogue(graph, {"e": encoded}, decoders)
+    metrics = kglink.evaluate(catalogue, sample=sample).metrics
+    assert metrics["queries"] == min(sample, 200)
+    if sample == 50:
+        assert [part["queries"] for part in metrics["by_pair"].values()] == [20, 10, 20]
+
+
 class Named(kglink.Metric):
     def __init__(self, name, of_ranks=lambda ranks: ranks <= 5):
         self.name, self.of_ranks = name, of_ranks

@@ -154,6 +154,8 @@ def test_warm_up_and_decay(clusters, tmp_path):
 def test_a_failure_of_evaluation_shows_before_the_first_step(clusters, tmp_path):
     with pytest.raises(kglink.InputError, match=r"train.monitor: .* Did you mean 'by_relation.near.mrr'"):
         train(clusters, tmp_path, monitor="by_relation.nera.mrr")
+    with pytest.raises(kglink.InputError, match=r"train.monitor: .* raise train.eval_sample"):
+        train(clusters, tmp_path, monitor="by_side.head.mrr", eval_sample=1)
     assert history(tmp_path) == []
 
 

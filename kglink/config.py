@@ -14,6 +14,7 @@ from kglink.model.encoders.text.queries import Query
 from kglink.support.settings import Settings
 from kglink.support.yaml_reader import MAX_DEPTH, parse_yaml, read_yaml
 from kglink.training.arguments import TrainSettings, WandbSettings
+from kglink.training.run.folder import is_run, last_place
 
 PATH_KEYS = ("data_dir", "output", "train.warm_start")
 
@@ -118,6 +119,7 @@ def load_config(source: str | os.PathLike[str], overrides: Sequence[str] = ()) -
     """`source` is a YAML file, a folder of train, valid and test files, or one triple file.
 
     `data_dir` in a file is relative to that file. As an override, like `output`, it is relative to here.
+    A run's folder, or its config.yaml, stands for that run, wherever it has been copied or moved.
     """
     path = Path(source).absolute()
     if path.is_dir() and (path / "config.yaml").is_file() and not any(path.glob("train*")):
@@ -129,6 +131,8 @@ def load_config(source: str | os.PathLike[str], overrides: Sequence[str] = ()) -
     values = json.loads(json.dumps(values))  # Aliases become copies, so an override changes only its own key.
     if isinstance(data_dir := values.get("data_dir") or ".", str):
         values["data_dir"] = str(path.parent / os.path.expanduser(data_dir))  # noqa: PTH111 (never raises)
+    if is_yaml and path.name == "config.yaml" and is_run(path.parent):
+        _follow_run(values, path.parent)
     name = path.name if path.is_dir() else path.name.split(".")[0]
     name = path.parent.name if path.stem == "config" else name
     values.setdefault("output", f"runs/{name or 'kglink'}")
@@ -142,6 +146,17 @@ def load_config(source: str | os.PathLike[str], overrides: Sequence[str] = ()) -
         raise InputError(f"{source}: {error}" if is_yaml and not overridden else str(error)) from None
     config.data_dir = str(Path(config.data_dir).absolute())
     return config
+
+
+def _follow_run(values: dict[str, Any], run: Path) -> None:
+    """The config of a copied or moved run names its old place. An `output` that a person put in it stays."""
+    output, data_dir = values.get("output"), values.get("data_dir")
+    if not isinstance(output, str) or output != (last_place(run) or str(Path(output).absolute())):
+        return
+    values["output"] = str(run)
+    if isinstance(data_dir, str) and not Path(data_dir).exists():  # The data may have moved with it.
+        beside = (run / os.path.relpath(data_dir, output)).resolve()
+        values["data_dir"] = str(beside) if beside.exists() else data_dir
 
 
 def _refuse_misplaced(values: dict[str, Any]) -> None:

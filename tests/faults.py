@@ -15,7 +15,7 @@ import torch
 from safetensors.torch import load_file
 from torch import nn
 
-from kglink import Callback, Encoder, InputError, World
+from kglink import Callback, Encoder, InputError, Metric, World
 from tests.jobs import wait_until
 from tests.toy import toy_trainer, write_toy
 
@@ -38,6 +38,11 @@ class Network(Encoder):
         if self.training and self.fail_on == int(os.environ.get("RANK", "0")):
             raise ZeroDivisionError("the encoder " + "broke")  # In two, or the traceback would repeat it.
         return self.layers(torch.sin(inputs["ids"][:, None] * torch.arange(1.0, 9.0)))
+
+
+class Top2(Metric):
+    def of_ranks(self, ranks):
+        return ranks <= 2
 
 
 class Fault(Callback):

@@ -48,6 +48,19 @@ class _Loader(yaml.SafeLoader):
         return node
 
 
+class _Dumper(yaml.SafeDumper):
+    """It also quotes the texts that only `_Loader` would take for something else, such as `1e3`."""
+
+
+for _tag, _pattern in _Loader.yaml_implicit_resolvers[None]:
+    _Dumper.add_implicit_resolver(_tag, _pattern, None)
+
+
+def dump_yaml(values: Any) -> str:
+    """Text that `parse_yaml` reads as these values again."""
+    return yaml.dump(values, Dumper=_Dumper, sort_keys=False, allow_unicode=True)
+
+
 def read_yaml(path: Path) -> Any:
     try:
         with path.open("rb") as file:

@@ -24,7 +24,7 @@ from kglink.training.reporting.trackers import Tracker
 from kglink.training.run.automatic import Automatic
 from kglink.training.run.folder import RunFolder
 from kglink.training.run.memory_estimate import check_fits, estimate
-from kglink.training.run.results import conclude
+from kglink.training.run.results import conclude, finished_metrics
 from kglink.training.run.state import State
 from kglink.training.setup import fit_model, resolved_config
 from kglink.training.validation import Validation
@@ -81,9 +81,12 @@ class Trainer:
         with run.claimed(), stopping_on_signals(self.world), accelerating as accelerator:
             if self.args.overwrite:
                 run.clear()
-            self._state = state = State(self.model, self.args, self.world, accelerator.scaler, *self._own)
-            if state.is_over and (finished := run.finished_metrics(self.step, dict(self.args.mix))):
-                note(f"{run.path} is finished. More train.epochs extend it; --overwrite replaces it.")
+            own = (*self._own, self.metrics, self.callbacks)
+            self._state = State(self.model, self.args, self.world, accelerator.scaler, *own)
+            if finished := finished_metrics(self._state, self.metrics, run):
+                limit = "train.epochs" if self.args.max_steps is None else "train.max_steps"
+                advice = f"More {limit} extend it; --overwrite replaces it."
+                note(f"{run.path} is finished, after {self.step:,} steps. {advice}")
                 self.model.records = self.model.saved_records(run.path)
                 load_weights(self.model.train(), run.model)
                 self.model.eval()

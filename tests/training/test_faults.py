@@ -73,7 +73,7 @@ def test_a_full_disk_keeps_the_model_of_a_run_that_is_extended(runs, tmp_path, m
 
 def test_a_full_disk_under_a_tokenizer(toy_config, tmp_path, monkeypatch):
     fill_disk_in(monkeypatch, Transformer, "save_files", limit=1000)
-    with pytest.raises(KglinkError, match=r"cannot write .*model: File too large"):
+    with pytest.raises(KglinkError, match=r"cannot write .*model.partial: File too large"):
         toy_trainer(toy_config, f"output={tmp_path}", "train.max_steps=1").train()
 
 

@@ -1,6 +1,7 @@
 """Signals, kills and errors, in real processes."""
 
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -9,6 +10,7 @@ import pytest
 from torch.utils.data import DataLoader
 
 from kglink.distributed.signals import ignore_signals, started_safely
+from kglink.support.files import read_json
 from tests.faults import assert_same_run, checkpoints, fault, faults, history
 from tests.jobs import TIMEOUT, Job
 from tests.launch import environment, launch
@@ -143,3 +145,20 @@ def test_the_launcher_restarts_a_killed_job_and_passes_on_a_signal(runs, tmp_pat
     assert len(history(tmp_path)) == 11
     runs.trainer(tmp_path).train()
     assert_same_run(tmp_path, runs.finished, 1e-3)
+
+
+@pytest.mark.parametrize("inside", ["save_model", "finish", "write_report"])
+def test_after_a_kill_the_metrics_are_those_of_the_model(inside, runs, tmp_path):
+    run = shutil.copytree(runs.finished, tmp_path / "run")
+    kill = fault("SIGKILL", 0, inside=inside)
+    assert Job(runs.command(run, "metrics=[tests.faults:Top2]", kill)).wait().codes == [-signal.SIGKILL]
+
+    def of_model():
+        return read_json(run / "model" / "config.json")["records"]["metrics"]["test"]
+
+    if (run / "metrics.json").exists():
+        assert read_json(run / "metrics.json")["test"] == of_model()
+    assert (
+        runs.trainer(run).train()["test"] == of_model() == read_json(runs.finished / "metrics.json")["test"]
+    )
+    assert (run / "report.html").exists()

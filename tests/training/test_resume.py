@@ -109,6 +109,13 @@ def test_the_same_command_leaves_a_finished_run_as_it_is(overrides, runs, tmp_pa
     assert "is finished" in printed and "resuming" not in printed
 
 
+def test_metrics_of_another_model_are_written_again(runs, tmp_path):
+    run = shutil.copytree(runs.finished, tmp_path / "run")
+    metrics = json.loads((run / "metrics.json").read_text())
+    (run / "metrics.json").write_text(json.dumps(metrics | {"test": metrics["valid"]}))
+    assert runs.trainer(run).train()["test"] == metrics["test"]
+
+
 def test_a_deleted_model_is_saved_again(runs, tmp_path):
     run = shutil.copytree(runs.finished, tmp_path / "run")
     shutil.rmtree(run / "model")

@@ -53,9 +53,9 @@ class Checkpoints:
         self.world.barrier()
         return name
 
-    def save(self, progress: Progress, identity: dict[str, Any], write: Callable[[Path], None]) -> None:
+    def save(self, progress: Progress, record: dict[str, Any], write: Callable[[Path], None]) -> None:
         """Publish a checkpoint. Only then remove what the newest ones no longer need."""
-        self.publish("step", progress.step, write, progress=asdict(progress), identity=identity)
+        self.publish("step", progress.step, write, progress=asdict(progress), **record)
         if self.world.is_main:
             kept = set()
             for name in [name for name in self._steps() if name not in self.damaged][:KEPT]:
@@ -71,7 +71,7 @@ class Checkpoints:
             self._remove(self.folder / name)
 
     def latest(self) -> tuple[Path, Progress, dict[str, Any]] | None:
-        """The newest whole checkpoint, with its progress and the identity of its run.
+        """The newest whole checkpoint, with its progress and the `Guard`'s record of its run.
 
         If all lack their best weights or mined lists, it is the newest that has its own files.
         """
@@ -79,7 +79,8 @@ class Checkpoints:
         for name in names:
             if manifest := self._verified(name):
                 progress = Progress(**manifest["progress"])
-                usable.append((self.folder / name, progress, manifest["identity"]))
+                record = {key: manifest[key] for key in ("identity", "settings") if key in manifest}
+                usable.append((self.folder / name, progress, record))
                 if not self._forget_damaged(progress):
                     self.damaged.update(names[: names.index(name)])
                     return usable[-1]

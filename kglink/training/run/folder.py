@@ -9,15 +9,24 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from kglink.distributed.launcher import attempt_folder
 from kglink.distributed.world import World
 from kglink.errors import InputError, KglinkError
 from kglink.support.console import warn
-from kglink.support.files import discard, read_json, set_aside, write_json, write_text, writing
+from kglink.support.files import (
+    atomic,
+    discard,
+    read_json,
+    set_aside,
+    sync,
+    temporary,
+    write_json,
+    write_text,
+    writing,
+)
+from kglink.support.yaml_reader import dump_yaml
 
-HISTORY = "history.jsonl"
+HISTORY, PLACE = "history.jsonl", ".place"
 ENTRIES = ("metrics.json", "checkpoints", "model", HISTORY, "config.yaml", "report.html", "trackers", "wandb")
 
 
@@ -27,6 +36,7 @@ class RunFolder:
     def __init__(self, path: Path, world: World) -> None:
         self.path, self.world = path, world
         self.history, self.metrics, self.model = path / HISTORY, path / "metrics.json", path / "model"
+        self.report = path / "report.html"
 
     @contextmanager
     def claimed(self) -> Iterator[None]:
@@ -48,9 +58,8 @@ class RunFolder:
     def _refuse_foreign_files(self) -> None:
         if self.path.is_file():
             raise InputError(f"output: {self.path} is a file, and a run needs a folder")
-        signs = (".lock", HISTORY, "checkpoints/step-*/manifest.json")
-        is_run = any(any(self.path.glob(sign)) for sign in signs)
-        if not is_run and (taken := [name for name in ENTRIES[:-1] if (self.path / name).exists()]):
+        taken = [name for name in ENTRIES[:-1] if (self.path / name).exists()]
+        if taken and not is_run(self.path):
             raise InputError(f"output: {self.path} is no run folder, and a run would replace its {taken[0]}")
 
     def _lock(self, stack: ExitStack) -> None:
@@ -68,14 +77,13 @@ class RunFolder:
 
     def _check_shared(self) -> None:
         token = self.path / self.world.gather_objects(f".job-{secrets.token_hex(8)}")[0]
-        if self.world.is_main:
-            with writing(self.path):
-                token.touch()
-        self.world.barrier()
-        is_unseen = self.world.any(not token.exists())
-        discard(token)
-        if is_unseen:
-            raise InputError(f"output: {self.path} must be one folder that all machines share")
+        with temporary(token):
+            if self.world.is_main:
+                with writing(self.path):
+                    token.touch()
+            self.world.barrier()
+            if self.world.any(not token.exists()):
+                raise InputError(f"output: {self.path} must be one folder that all machines share")
 
     def clear(self) -> None:
         """Delete the run, and nothing else that is in its folder. Collective.
@@ -99,31 +107,53 @@ class RunFolder:
                 entry.unlink(missing_ok=True)
         (self.path / "checkpoints").mkdir()
 
-    def finished_metrics(self, steps: int, mix: dict[str, Any]) -> dict[str, Any] | None:
-        """The content of `metrics.json`, if it and the model are of so many steps and of this `train.mix`."""
-        with suppress(OSError, ValueError, KeyError, TypeError):
-            metrics = read_json(self.metrics)
-            facts = metrics["train"]  # Its mix lacks any key of a later kglink.
-            if facts["steps"] == steps and facts["mix"].items() <= mix.items() and self.model.is_dir():
-                return metrics
-        return None
-
     def start(self, config: dict[str, Any], logged_up_to: int) -> None:
         """Write the config, and drop from the history the steps that will be taken again."""
         if self.world.is_main:
-            write_text(self.path / "config.yaml", yaml.safe_dump(config, sort_keys=False, allow_unicode=True))
+            self._part_from_original()
+            write_text(self.path / "config.yaml", dump_yaml(config))
+            write_json(self.path / PLACE, config["output"])
             lines = self.history.read_bytes().splitlines(keepends=True) if self.history.exists() else []
             kept = [line for line in lines if _step_of(line) <= logged_up_to]
             write_text(self.history, b"".join(kept).decode())
+
+    def _part_from_original(self) -> None:
+        """A copy must not log to the wandb run of its original. A run that was moved keeps its own."""
+        if (place := last_place(self.path)) and is_run(Path(place)) and not self.path.samefile(place):
+            discard(self.path / "wandb" / "run-id.txt")
 
     def log(self, record: dict[str, Any]) -> None:
         if self.world.is_main:
             with writing(self.history), self.history.open("a", encoding="utf-8") as file:
                 file.write(json.dumps(record) + "\n")
 
+    @contextmanager
+    def new_model(self) -> Iterator[Path]:
+        """Where to save the model. What describes the old one goes just before the new one takes its place.
+
+        Two entries cannot be replaced in one step. So a kill can leave no metrics, but never the wrong ones.
+        """
+        with atomic(self.model.resolve(), is_main=self.world.is_main) as partial:
+            yield partial
+            if self.world.is_main:
+                self.metrics.unlink(missing_ok=True)
+                self.report.unlink(missing_ok=True)
+                sync(self.path)
+
     def finish(self, metrics: dict[str, Any]) -> None:
         if self.world.is_main:
             write_json(self.metrics, metrics)
+
+
+def is_run(path: Path) -> bool:
+    return any(any(path.glob(sign)) for sign in (".lock", HISTORY, "checkpoints/step-*/manifest.json"))
+
+
+def last_place(run: Path) -> str | None:
+    """The `output` that a run wrote into its config. A run of the first release has not recorded it."""
+    with suppress(OSError, ValueError):
+        return str(read_json(run / PLACE))
+    return None
 
 
 def _step_of(line: bytes) -> float:

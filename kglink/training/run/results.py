@@ -1,6 +1,7 @@
 """The end of a run: evaluate the best model, save it, and report."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -17,13 +18,48 @@ from kglink.ranking import score_weights
 from kglink.ranking.catalogue import ModelCatalogue
 from kglink.schema import Split
 from kglink.support.console import warn
-from kglink.training.arguments import TrainingArguments
+from kglink.support.files import read_json
+from kglink.support.hashing import digest
+from kglink.training.arguments import Mixing, TrainingArguments
 from kglink.training.reporting.report import write_report
 from kglink.training.reporting.trackers import Tracker
 from kglink.training.run.folder import RunFolder
+from kglink.training.run.identity import plain
+from kglink.training.run.state import State
 from kglink.training.validation import held_out_splits
 
 WORST_QUERIES = 50
+CUSTOM_METRICS = "custom_metrics"
+
+
+def finished_metrics(state: State, custom: Sequence[Metric], run: RunFolder) -> dict[str, Any] | None:
+    """The content of `metrics.json`, if no step is left and `conclude` would only write the same again."""
+    if not (state.is_over and run.model.is_dir() and run.report.exists()):
+        return None
+    records = state.model.saved_records(run.path)
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        metrics = read_json(run.metrics)
+        facts = metrics["train"]
+        if (
+            facts["steps"] == state.progress.step
+            and Mixing(**facts["mix"]) == state.args.mix
+            and records.get(CUSTOM_METRICS, []) == _describe(custom)
+            and _names(Graph.open(run.model / "graph")) == _names(state.model.graph)
+            # A kill could leave the first release with the metrics of one model beside another.
+            and digest(metrics) == digest({"train": facts, **records["metrics"]})
+        ):
+            return metrics
+    return None
+
+
+def _describe(custom: Sequence[Metric]) -> list[dict[str, Any]]:
+    return [{"name": m.key, "class": type(m).__name__, "values": plain(vars(m))} for m in custom]
+
+
+def _names(graph: Graph) -> list[tuple[str | None, str | None]]:
+    """Each type's column of names, with the hash of its cells."""
+    hashes, names = graph.describe(), {type: own.name_column for type, own in graph.entities.items()}
+    return [(name, hashes.get(f"entities.{type}.columns.{name}")) for type, name in names.items()]
 
 
 def conclude(
@@ -44,8 +80,12 @@ def conclude(
         evaluations = {split: measure(split) for split in held_out_splits(model)}
         _calibrate(catalogue, evaluations)
     model.records["metrics"] = {split: evaluation.metrics for split, evaluation in evaluations.items()}
-    model.save_pretrained(run.path / "model")
+    if custom:
+        model.records[CUSTOM_METRICS] = _describe(custom)
     metrics = {"train": facts, **model.records["metrics"]}
+    with run.new_model() as folder:
+        model.save_pretrained(folder)
+    run.finish(metrics)
 
     # Single queries come from `valid` where there is one: looking into them is a kind of tuning.
     shown = next(iter(evaluations.values()), Evaluation({}, []))
@@ -53,7 +93,7 @@ def conclude(
     worst = _worst_queries(model.graph, shown)
     if model.world.is_main:
         write_report(run.path, run.path.absolute().name, config, metrics, ranks, worst)
-    run.finish(metrics)
+    model.world.barrier()  # A caller may go on to read the run, on any process.
     tracker.finish(metrics, ranks, worst, run.path / "model")
     return metrics
 

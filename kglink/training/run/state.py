@@ -1,6 +1,7 @@
 """All that training changes: the weights, the optimiser and the progress. It is saved and restored as one."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -9,15 +10,17 @@ from torch import nn
 
 from kglink.distributed.world import World
 from kglink.errors import InputError
+from kglink.evaluation.metrics import Metric
 from kglink.model.saving import load_weights, save_weights
 from kglink.prediction.predictor import LinkPredictor
 from kglink.support.files import sync
 from kglink.training.arguments import TrainingArguments
+from kglink.training.callbacks import Callback
 from kglink.training.gradients import Gradients
 from kglink.training.optimizer import MakeOptimizer, MakeScheduler, Optimizers
 from kglink.training.run.checkpoints import Checkpoints
 from kglink.training.run.folder import HISTORY
-from kglink.training.run.identity import check_same, identity_of
+from kglink.training.run.guard import Guard
 from kglink.training.run.optimizer_files import load_optimizers, save_optimizers, trained_by_adagrad
 from kglink.training.run.progress import Progress
 from kglink.training.setup import make_weights
@@ -34,29 +37,35 @@ class State:
         scaler: Any = None,
         optimizer: MakeOptimizer | None = None,
         scheduler: MakeScheduler | None = None,
+        metrics: Sequence[Metric] = (),
+        callbacks: Sequence[Callback] = (),
     ) -> None:
         self.model, self.args = model, args
         self.checkpoints = Checkpoints(args.output / "checkpoints", world)
-        self.progress, self.identity = Progress(), identity_of(model, args)
-        self.resumed_from: int | None = None
-        self._saved: dict[str, Any] | None = None
-
-        if latest := self.checkpoints.latest():
-            check_same(args.output, latest[2], self.identity)
-        elif (args.output / "model").exists():
+        folder, self.progress, record = self.checkpoints.latest() or (None, Progress(), None)
+        self.resumed_from = self.progress.step if folder else None
+        self._saved = asdict(self.progress) if folder else None
+        if not folder and (args.output / "model").exists():
             raise InputError(
                 f"{args.output} holds a finished run without checkpoints; --overwrite replaces it"
             )
-        make_weights(model, args, world, resuming=latest is not None)
-        self.gradients, by_adagrad = Gradients(model), latest and trained_by_adagrad(latest[0] / "optimizer")
-        self.optimizers = Optimizers(self.gradients, args, scaler, optimizer, by_adagrad)
-        if latest:
-            self._restore(*latest[:2])
         if (limit := [args.epochs, args.max_steps, args.patience]) != self.progress.limit:
             if self.progress.stopped_early:  # Whoever moves the limit wants the run to go on.
                 self.progress.stopped_early, self.progress.stale = False, 0
             self.progress.limit = limit
+
+        self.guard = Guard(model, args, record, self.is_over)
+        self.guard.check_settings(metrics, callbacks)
+        make_weights(model, args, world, resuming=folder is not None)
+        self.guard.check_pretrained()
+        self.gradients, by_adagrad = Gradients(model), folder and trained_by_adagrad(folder / "optimizer")
+        self.optimizers = Optimizers(self.gradients, args, scaler, optimizer, by_adagrad)
+        if folder:
+            load_weights(model.train(), folder, frozen=False)
+            load_optimizers(self.optimizers, folder / "optimizer")
         self.scheduler = self.optimizers.scheduler(scheduler, lambda: self.rate_factor, self.progress.step)
+        self.guard.check_own(self.optimizers, self.scheduler if scheduler else None)
+        self.guard.warn_of_unused()
 
     @property
     def is_over(self) -> bool:
@@ -88,7 +97,7 @@ class State:
                 sync(history)  # The steps before a checkpoint are never logged again.
 
         if self._saved != asdict(self.progress):
-            self.checkpoints.save(self.progress, self.identity, write)
+            self.checkpoints.save(self.progress, self.guard.record, write)
             self._saved = asdict(self.progress)
 
     def align_buffers(self) -> None:
@@ -105,9 +114,3 @@ class State:
         if self.progress.best and self.progress.best_step != self.progress.step:
             load_weights(self.model.train(), self.checkpoints.folder / self.progress.best, frozen=False)
         self.model.eval()
-
-    def _restore(self, folder: Path, progress: Progress) -> None:
-        load_weights(self.model.train(), folder, frozen=False)
-        load_optimizers(self.optimizers, folder / "optimizer")
-        self.progress, self.resumed_from = progress, progress.step
-        self._saved = asdict(progress)

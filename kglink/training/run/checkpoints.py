@@ -79,7 +79,7 @@ class Checkpoints:
         for name in names:
             if manifest := self._verified(name):
                 progress = Progress(**manifest["progress"])
-                record = {key: manifest[key] for key in ("identity", "settings") if key in manifest}
+                record = {key: value for key, value in manifest.items() if key in ("identity", "settings")}
                 usable.append((self.folder / name, progress, record))
                 if not self._forget_damaged(progress):
                     self.damaged.update(names[: names.index(name)])

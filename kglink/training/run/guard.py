@@ -13,7 +13,7 @@ from kglink.distributed.sharded import load_tensors
 from kglink.errors import InputError, KglinkError
 from kglink.evaluation.metrics import Metric
 from kglink.model.fsdp import gathered
-from kglink.model.link_model import LinkModel
+from kglink.prediction.predictor import LinkPredictor
 from kglink.support.console import warn
 from kglink.training.arguments import TrainingArguments
 from kglink.training.callbacks import Callback
@@ -44,7 +44,7 @@ class Guard:
     """
 
     def __init__(
-        self, model: LinkModel, args: TrainingArguments, saved: Mapping[str, Any] | None, is_over: bool
+        self, model: LinkPredictor, args: TrainingArguments, saved: Mapping[str, Any] | None, is_over: bool
     ) -> None:
         self.model, self.args, self.saved, self.is_over = model, args, saved, is_over
         self.record: dict[str, dict[str, Any]] = {"identity": {}, "settings": {}}

@@ -84,7 +84,7 @@ def frozen_weights(model: LinkModel) -> dict[str, dict[str, Tensor]]:
 
     A backbone's pooler does not count. It is never run, and many models come without weights for it.
     """
-    frozen = {
+    frozen: dict[str, Tensor] = {
         name: weight
         for name, weight in model.weights().items()
         if isinstance(weight, nn.Parameter) and not weight.requires_grad and ".backbone.pooler." not in name

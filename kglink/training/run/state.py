@@ -58,7 +58,8 @@ class State:
         self.guard.check_settings(metrics, callbacks)
         make_weights(model, args, world, resuming=folder is not None)
         self.guard.check_pretrained()
-        self.gradients, by_adagrad = Gradients(model), folder and trained_by_adagrad(folder / "optimizer")
+        self.gradients = Gradients(model)
+        by_adagrad = trained_by_adagrad(folder / "optimizer") if folder else None
         self.optimizers = Optimizers(self.gradients, args, scaler, optimizer, by_adagrad)
         if folder:
             load_weights(model.train(), folder, frozen=False)

@@ -85,12 +85,22 @@ class Scoring(OnlyScorer):
         return self
 
 
-class EntityConfig(EntitySource):
+class Encoding(Settings):
     encoders: EncoderSpecs = Field(default_factory=list)
 
+    @property
+    def encoder_columns(self) -> list[str]:
+        """The columns that the encoders name."""
+        named = (getattr(spec, "columns", None) for spec in self.encoders)
+        return [str(name) for names in named if isinstance(names, list | dict) for name in names]
 
-class NodesConfig(NodesSource):
-    encoders: EncoderSpecs = Field(default_factory=list)
+
+class EntityConfig(Encoding, EntitySource):
+    pass
+
+
+class NodesConfig(Encoding, NodesSource):
+    pass
 
 
 class PairConfig(PairSource, Scoring):

@@ -21,6 +21,7 @@ def inspect(source: Source, overrides: Overrides = None, as_json: Json = False) 
     report, model, world = graph.report(), build_model(config, graph), World.launched()
     args, _ = fit_model(model, graph, build_arguments(config), world, Automatic())
     parts = memory_estimate.estimate(model, args, world.size)
+    report["first_triples"] = graph.first_triples()
     report["warnings"] += text_warnings(model)
     report["memory_mb"] = round((sum(parts.values()) + memory_estimate.BASE) / 2**20)
     try:
@@ -34,6 +35,8 @@ def inspect(source: Source, overrides: Overrides = None, as_json: Json = False) 
         print_table(["entity type", "entities"], report["entities"].items())
         pairs = [(n, p.head, p.tail, *report["pairs"][n].values()) for n, p in graph.schema.pairs.items()]
         print_table(["pair", "head", "tail", "relations", "train", "valid", "test"], pairs)
+        first = [(pair, *triple) for pair, triples in report["first_triples"].items() for triple in triples]
+        print_table(["pair", "head", "relation", "tail"], first, "The first triples, as they were read")
         print(f"memory for each process: {memory_estimate.summary(parts)}")
         for warning in report["warnings"]:
             print(f"warning: {warning}")

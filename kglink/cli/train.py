@@ -38,6 +38,8 @@ def train(
         report, args = graph.report(), trainer.args
         triples = sum(pair["train"] for pair in report["pairs"].values())
         note(f"{sum(report['entities'].values()):,} entities, {triples:,} stored training triples")
+        for pair, first in graph.first_triples().items():
+            note(f"{pair} begins with (head, relation, tail) = {', '.join(f'{row!r:.300}' for row in first)}")
         for warning in report["warnings"] + text_warnings(trainer.model, CHECKED_TEXTS):
             warn(warning)
         if not any(pair["valid"] for pair in report["pairs"].values()):

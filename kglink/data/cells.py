@@ -8,19 +8,19 @@ import ast
 import json
 import math
 import re
-from datetime import UTC, date, datetime
 from typing import Any, Literal
 
 import numpy as np
 
+from kglink.data.dates import days, is_date
+
 DecimalMark = Literal[".", ","]
 
 # Only where a number is expected: as a category, "NA" is Namibia.
-_NO_NUMBER = frozenset({"", "-", "?", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "\\n"})
+NO_NUMBER = frozenset({"", "-", "?", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "\\n"})
 _CURRENCY = re.compile(
     r"(?:US|AU|CA|NZ|HK|[ACRS])?\$|[¢£¥\u20a0-\u20c0]|USD|EUR|GBP|JPY|CNY|INR|CHF|CAD|AUD|SEK|NOK|DKK|PLN|BRL"
 )
-_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d(?:[T ].+)?")
 
 
 def _number_pattern(decimal: str, thousands: str) -> re.Pattern[str]:
@@ -40,23 +40,15 @@ def is_blank(cell: Any) -> bool:
 
 def is_missing(cell: Any) -> bool:
     """Whether a cell is blank, or one of the usual ways to write that a number is not known."""
-    return is_blank(cell) or (isinstance(cell, str) and cell.strip().lower() in _NO_NUMBER)
+    return is_blank(cell) or (isinstance(cell, str) and cell.strip().lower() in NO_NUMBER)
 
 
-def is_date(cell: Any) -> bool:
-    return isinstance(cell, date) or (isinstance(cell, str) and bool(_ISO_DATE.fullmatch(cell.strip())))
-
-
-def number(cell: Any, decimal: DecimalMark = ".") -> float:
+def number(cell: Any, decimal: DecimalMark = ".", day_first: bool | None = None) -> float:
     """`"$1,299.50"` -> 1299.5; a date -> days since 1970; a missing value -> NaN."""
     if is_missing(cell):
         return math.nan
     if is_date(cell):
-        try:
-            moment = datetime.fromisoformat(str(cell).strip())
-        except ValueError:
-            raise ValueError("is not a date that exists") from None
-        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() / 86_400
+        return days(cell, day_first)
     try:
         value = _written_number(cell, decimal) if isinstance(cell, str) else float(cell)
     except (TypeError, OverflowError):
@@ -78,12 +70,12 @@ def _written_number(text: str, decimal: DecimalMark) -> float:
     return float(f"{sign}{digits}.{fraction}{exponent}") / (100 if percent else 1)
 
 
-def readings(cell: Any) -> dict[DecimalMark, float]:
+def readings(cell: Any, day_first: bool | None = None) -> dict[DecimalMark, float]:
     """The number that a cell is under each decimal mark that it can be read with."""
     found: dict[DecimalMark, float] = {}
     for decimal in (".", ","):
         try:
-            found[decimal] = number(cell, decimal)
+            found[decimal] = number(cell, decimal, day_first)
         except ValueError:
             continue
     return found

@@ -1,17 +1,21 @@
 """Warnings about triples that flatter the metrics, or that a model cannot learn from."""
 
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Container, Iterator, Sequence
 
 import numpy as np
 
 from kglink.data.importing.diagnostics import MAX_EXAMPLES, Diagnostics
 from kglink.data.importing.external_sort import CHUNK_ROWS
+from kglink.data.mirrors import mirror_warnings, relation_counts
 from kglink.data.ragged import is_among
 from kglink.data.store import Store
 from kglink.schema import SPLITS, Pair
 
 Test = Callable[[np.ndarray], np.ndarray]
 ROW = np.dtype([("head", np.int32), ("relation", np.int32), ("tail", np.int32)])
+# A rare relation misses the held-out splits by chance. A common one has this share of its pair's triples,
+# and should have this many held out.
+COMMON_SHARE, EXPECTED_HELD_OUT = 0.01, 4
 
 
 def check_triples(graph: Store, streamed: Container[str]) -> list[str]:
@@ -21,15 +25,37 @@ def check_triples(graph: Store, streamed: Container[str]) -> list[str]:
             for start in range(0, len(triples), CHUNK_ROWS):
                 chunk = triples[start : start + CHUNK_ROWS]
                 found = chunk[test(chunk)]
-                examples = (_words(graph, pair, triple) for triple in found)
+                examples = (" ".join(map(repr, spell_triple(graph, pair, triple))) for triple in found)
                 diagnostics.count(f"pairs.{pair.name}: {what}", len(found), examples, advice)
         if not len(graph.triples(pair.name, "train")) and pair.name not in streamed:
             diagnostics.note(f"pairs.{pair.name}: there are no training triples.")
+        elif pair.name not in streamed:
+            _check_relations(graph, pair, diagnostics)
     for name, entities in graph.entities.items():
         unseen = np.flatnonzero(entities.degree == 0)
         ids = map(repr, entities.ids.take(unseen[:MAX_EXAMPLES]).to_pylist())
         diagnostics.count(f"entities.{name}: entities with no training triple", len(unseen), ids)
-    return diagnostics.warnings
+    return [*diagnostics.warnings, *mirror_warnings(graph)]
+
+
+def _check_relations(graph: Store, pair: Pair, diagnostics: Diagnostics) -> None:
+    train, valid, test = (relation_counts(graph, pair, split) for split in SPLITS)
+    held_out, total = valid + test, train + valid + test
+
+    def count(what: str, chosen: np.ndarray, advice: str) -> None:
+        numbers = sorted(np.flatnonzero(chosen), key=lambda number: -total[number])
+        examples = (f"{pair.relations[n]!r}, {total[n]:,} of {total.sum():,} triples" for n in numbers)
+        diagnostics.count(f"pairs.{pair.name}: {what}", len(numbers), examples, advice)
+
+    shares = total / total.sum()
+    is_common = (shares >= COMMON_SHARE) & (shares * held_out.sum() >= EXPECTED_HELD_OUT)
+    count(
+        "relations with no valid or test triple",
+        is_common & (held_out == 0),
+        "The metrics say nothing about them.",
+    )
+    advice = "The model cannot learn them, and they count in the metrics."
+    count("relations that stand only in valid or test", (train == 0) & (held_out > 0), advice)
 
 
 def _checks(graph: Store, pair: Pair) -> Iterator[tuple[str, np.ndarray, Test, str]]:
@@ -80,7 +106,7 @@ def _contains(triples: np.ndarray, rows: np.ndarray) -> np.ndarray:
     return is_among(np.ascontiguousarray(rows).view(ROW).ravel(), triples.view(ROW).ravel())
 
 
-def _words(graph: Store, pair: Pair, triple: np.ndarray) -> str:
+def spell_triple(graph: Store, pair: Pair, triple: np.ndarray | Sequence[int]) -> tuple[str, str, str]:
     head, relation, tail = map(int, triple)
-    ids = graph.entities[pair.head].ids[head].as_py(), graph.entities[pair.tail].ids[tail].as_py()
-    return f"{ids[0]!r} {pair.relations[relation]!r} {ids[1]!r}"
+    heads, tails = graph.entities[pair.head].ids, graph.entities[pair.tail].ids
+    return heads[head].as_py(), pair.relations[relation], tails[tail].as_py()

@@ -60,8 +60,10 @@ class Entities:
 
     def spell(self, name: str) -> str:
         """The name of a column, given in any letter case, as the table spells it."""
+        if self.table.schema.get_field_index(name) >= 0:  # Listing the names is slow in a wide table.
+            return name
         names = self.table.column_names
-        for found in [name] if name in names else [n for n in names if n.casefold() == name.casefold()]:
+        for found in (other for other in names if other.casefold() == name.casefold()):
             return found
         where = self.source or f"entities.{self.type}"
         raise InputError(f"{where}: no column {name!r}. {suggest(name, names)}")

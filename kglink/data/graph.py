@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, replace
 from functools import cached_property, partial
+from itertools import islice
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,13 +13,13 @@ import numpy as np
 import pyarrow as pa
 
 from kglink.data import store
-from kglink.data.checks import check_triples
-from kglink.data.importing import adapters
+from kglink.data.checks import check_triples, spell_triple
+from kglink.data.importing.adapters import pyg_tables, pykeen_tables
 from kglink.data.importing.entity_tables import concatenate, read_new_entities
 from kglink.data.importing.graph_source import GraphSource
-from kglink.data.importing.importer import build_store
+from kglink.data.importing.importer import IMPORT_VERSION, build_store
 from kglink.data.importing.sources import sources_of
-from kglink.data.store import Manifest, Store
+from kglink.data.store import FIRST_TRIPLES, Manifest, Store
 from kglink.data.stream import Stream
 from kglink.errors import InputError, suggest
 from kglink.schema import SPLITS
@@ -67,7 +68,7 @@ class Graph(Store):
         rows are left out, and `report` lists them.
         """
         sources = GraphSource.parse(entities or {}, pairs or {}, nodes, edges, Path(data_dir))
-        folder = cache_root() / "graphs" / digest(store.FORMAT_VERSION, sources.fingerprint())
+        folder = cache_root() / "graphs" / digest(store.FORMAT_VERSION, IMPORT_VERSION, sources.fingerprint())
         graph = cls(build_once(folder, partial(build_store, sources)))
         if strict and graph._manifest.errors:
             raise InputError("\n".join(graph._manifest.errors))
@@ -92,14 +93,14 @@ class Graph(Store):
 
     @classmethod
     def from_pyg(cls, data: Any, **settings: Any) -> Self:
-        """The graph in a PyG `HeteroData`. `settings`, such as `split`, go to every pair."""
-        return cls.from_tables(*adapters.pyg_tables(data, settings))
+        """The graph in a PyG `HeteroData` or `Data`. `settings`, such as `split`, go to every pair."""
+        return cls.from_tables(*pyg_tables(data, settings))
 
     @classmethod
     def from_pykeen(cls, train: Any, valid: Any = None, test: Any = None, **settings: Any) -> Self:
         """The graph in PyKEEN `TriplesFactory`s. `settings`, such as `symmetric`, go to its one pair."""
         factories = {"train": train, "valid": valid, "test": test}
-        return cls.from_tables(*adapters.pykeen_tables(factories, settings))
+        return cls.from_tables(*pykeen_tables(factories, settings))
 
     def stream(self, pair: str) -> Stream | None:
         """The training triples of a pair with `streaming: true`, whose `triples(pair, "train")` is empty."""
@@ -139,6 +140,15 @@ class Graph(Store):
         }
         warnings = [*self._manifest.errors, *self._manifest.warnings, *check_triples(self, self._streams)]
         return {"entities": dict(self.schema.entities), "pairs": pairs, "warnings": warnings}
+
+    def first_triples(self) -> dict[str, list[tuple[str, str, str]]]:
+        """Each pair's first triples as ids, in the order of its table: they show how it was read."""
+        first = dict(self._manifest.first_triples)
+        for name, stream in self._streams.items():
+            rows = (row for triples, _ in stream.chunks() for row in triples.tolist())
+            first[name] = list(islice(rows, FIRST_TRIPLES))
+        pairs = self.schema.pairs
+        return {name: [spell_triple(self, pairs[name], row) for row in rows] for name, rows in first.items()}
 
     def with_entities(self, type: str, source: Any) -> Self:
         """This graph with new entities of `type` after its own. `source` is a table or an `EntitySource`."""

@@ -19,6 +19,7 @@ from kglink.support.files import read_json, write_json
 
 FORMAT_VERSION = 1
 SLICE_ROWS = 1024
+FIRST_TRIPLES = 3
 
 MANIFEST = "graph.json"  # the schema, column names and content hashes
 TABLE = "entities/{}/table.arrow"  # one type's table, as an Arrow IPC file
@@ -52,6 +53,7 @@ class Manifest(BaseModel):
     graph: Schema
     entities: dict[str, StoredType]
     pairs: dict[str, StoredPair]
+    first_triples: dict[str, list[list[int]]] = {}  # of each pair, in the order of its table
     errors: list[str] = []
     warnings: list[str] = []
 

@@ -50,7 +50,8 @@ def test_inspect_counts_and_warns(run, tmp_path):
     assert report["pairs"]["wrote"] == {"relations": 2, "train": 45, "valid": 5, "test": 6}
     for words in ("1 of 31 texts are empty", "truncated at max_tokens=5", "p99"):
         assert any(words in warning for warning in report["warnings"])
-    assert "memory for each process" in run("inspect", config)[1]
+    assert "memory for each process" in (printed := run("inspect", config)[1])
+    assert " ".join(["wrote", *report["first_triples"]["wrote"][0]]) in " ".join(printed.split())
 
 
 def test_one_triple_file_trains_with_no_config(run, tmp_path):
@@ -60,6 +61,7 @@ def test_one_triple_file_trains_with_no_config(run, tmp_path):
     code, output, errors = run("train", "[b]ring.tsv", "--train.epochs=2", "wandb.mode=disabled")
     folder = tmp_path / "runs" / "[b]ring"
     assert code == 0 and "popularity" in output and "triples/s" in errors
+    assert "('e0', '[/r1]', 'e1'), ('e0', '[/r2]', 'e2')" in errors
     assert {"config.yaml", "model", "checkpoints", "history.jsonl", "metrics.json", "report.html"} <= {
         path.name for path in folder.iterdir()
     }

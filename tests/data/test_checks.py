@@ -3,6 +3,7 @@ import re
 import pyarrow as pa
 import pytest
 
+from kglink.data.graph import Graph
 from kglink.errors import InputError
 
 
@@ -69,3 +70,43 @@ def test_names_that_look_alike_are_kept_apart_with_a_warning(graph_of):
         "They are kept apart.",
         f"pairs.links: relations {differ}: 1 ('Treats' and 'treats'). They are kept apart.",
     ]
+
+
+def test_a_final_period_is_pointed_out(graph_of):
+    graph = graph_of(train=[("a", "knows", "b"), ("b", "knows.", "c")])
+    assert counts(graph) == {"relations that differ only in a final period, comma or semicolon": 1}
+
+
+def test_relations_that_the_metrics_miss_or_the_model_cannot_learn(graph_of, random_triples):
+    leaves = [(f"leaf{n}", "origin", "e0") for n in range(100)]
+    warnings = str(graph_of(file=[*random_triples(0), *leaves, ("e1", "rare", "e2")]).report()["warnings"])
+    assert "relations with no valid or test triple: 1 ('origin', 100 of " in warnings
+    graph = graph_of(train=[("a", "r", "b")], test=[("a", "s", "b")])
+    assert counts(graph) == {"relations that stand only in valid or test": 1}
+
+
+@pytest.mark.parametrize("form", ["reversed", "same way", "same pair", "unrelated"])
+def test_test_triples_that_another_relation_gives_away(spelled, random_triples, form):
+    def pair(relation, triples):
+        heads, _, tails = zip(*triples, strict=True)
+        return pa.table({"head": heads, "relation": [relation] * len(heads), "tail": tails})
+
+    links = random_triples(0, entities=100)
+    others = {"same way": links, "unrelated": random_triples(1, entities=100)}.get(
+        form, [t[::-1] for t in links]
+    )
+    tables = {"a": pair("buys", links), "b": pair("other", others)}
+    if form == "same pair":
+        tables = {"a": pa.concat_tables(tables.values())}
+    pairs = {name: {"head": "e", "tail": "e", "file": table} for name, table in tables.items()}
+    pairs["a"]["split"] = {"seed": 1}
+    graph = Graph.from_tables(pairs=pairs)
+    found = [
+        text for text in graph.report()["warnings"] if text.startswith("pairs.a: ") and "mirrored" in text
+    ]
+
+    step = 1 if form == "same way" else -1
+    trained = {(h, t)[::step] for h, r, t in spelled(graph, [*tables][-1], "train") if r == "other"}
+    tested = [(h, t) in trained for h, r, t in spelled(graph, "a", "test") if r == "buys"]
+    expected = f"{sum(tested)} of {len(tested)} of 'buys'"
+    assert [expected in text for text in found] == [True] * (form != "unrelated")

@@ -161,6 +161,13 @@ def test_the_store_is_rebuilt_when_a_file_or_setting_changes(papers, write, tmp_
     assert json.loads(json.dumps(first.describe())) == first.describe()
 
 
+def test_a_store_of_an_earlier_reading_is_not_used(papers, monkeypatch):
+    now = Graph.from_tables(**papers)
+    monkeypatch.setattr("kglink.data.graph.IMPORT_VERSION", 1)
+    earlier = Graph.from_tables(**papers)
+    assert earlier.folder != now.folder and earlier.fingerprint == now.fingerprint
+
+
 def test_a_damaged_store_is_built_again(papers):
     folder = Graph.from_tables(**papers).folder
     (folder / "pairs/0/train.npy").write_bytes(b"")

@@ -52,16 +52,21 @@ class Diagnostics:
         return rows.filter(~blank)
 
     def count_near_duplicates(self, names: list[str], what: str) -> None:
-        """Count the groups among the distinct `names` that differ only in letter case or Unicode form."""
+        """Count the groups among the distinct `names` that are likely to be spellings of one name."""
         texts = pa.array(names, pa.large_string())
-        folded = pc.utf8_lower(pc.utf8_normalize(texts, "NFKD"))
-        forms, counts = pc.value_counts(folded).flatten()
-        shared = forms.filter(pc.greater(counts, 1))
-        groups = (texts.filter(pc.equal(folded, form))[:2].to_pylist() for form in shared)
-        # Escaped, as two forms of one accented letter print alike.
-        examples = (" and ".join(map(ascii, group)) for group in groups)
-        what = f"{what} that differ only in letter case or Unicode form"
-        self.count(what, len(shared), examples, "They are kept apart.")
+        foldings = {
+            "letter case or Unicode form": pc.utf8_lower(pc.utf8_normalize(texts, "NFKD")),
+            "a final period, comma or semicolon": pc.utf8_rtrim(texts, ".,; "),
+        }
+        for difference, folded in foldings.items():
+            forms, counts = pc.value_counts(folded).flatten()
+            shared = forms.filter(pc.greater(counts, 1))
+            groups = (texts.filter(pc.equal(folded, form))[:2].to_pylist() for form in shared)
+            # Escaped, as two forms of one accented letter print alike.
+            examples = (" and ".join(map(ascii, group)) for group in groups)
+            self.count(
+                f"{what} that differ only in {difference}", len(shared), examples, "They are kept apart."
+            )
 
     def note(self, *notes: str) -> None:
         self._notes |= dict.fromkeys(notes)

@@ -1,5 +1,6 @@
 """Reading tables of entities, for the store or to extend a graph, and tables of relations' texts."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby
@@ -11,13 +12,22 @@ import numpy as np
 import pyarrow as pa
 
 from kglink.data.entities import Entities
+from kglink.data.importing.columns.column_sample import FEW_ROWS, index_column, sample_columns
 from kglink.data.importing.diagnostics import Diagnostics
 from kglink.data.importing.graph_source import parse_source
-from kglink.data.importing.selection import ROW_NUMBER, column_of, real_columns, select
+from kglink.data.importing.selection import (
+    ROW_NUMBER,
+    column_of,
+    matchers_for,
+    real_columns,
+    select,
+    where_notes,
+)
 from kglink.data.importing.sources import EntitySource
 from kglink.data.importing.vocabulary import Slot, Vocabulary
 from kglink.data.store import StoredType, column_hashes, read_table, write_table
-from kglink.data.tables import open_table
+from kglink.data.tables import Table, open_table
+from kglink.data.tables.column_names import is_id
 from kglink.errors import InputError
 from kglink.support.console import warn
 
@@ -29,13 +39,14 @@ class EntityReader:
         self._source, self._key = source, key
         expect = real_columns([source.id, source.name, *source.where, *known])
         self.table = open_table(source.file, source.format, expect=expect, kind="entities", key=key)
-        self.id_column = column_of(self.table, source.id) if source.id else self.table.columns[0]
+        self.id_column = column_of(self.table, source.id) if source.id else default_id(self.table)
         self.name_column = self.table.column(source.name) if source.name else None
         self.vocabulary = Vocabulary()
 
     def parts(self, diagnostics: Diagnostics) -> Iterator[pa.Table]:
         key, source, id_column = self._key, self._source, self.id_column
-        for rows in select(self.table, [id_column, *self.table.columns], source.where, key):
+        matchers = matchers_for(self.table, source.where, key)
+        for rows in select(self.table, [id_column, *self.table.columns], matchers):
             rows = replace(rows, table=_plain(rows.table)).with_column(id_column, rows.ids(id_column))
             rows = diagnostics.drop_blank(rows, id_column, f"{key}: rows with a blank id")
 
@@ -49,18 +60,36 @@ class EntityReader:
             diagnostics.count(what, repeat.sum(), examples, f"{advice} the first row of each id.", fatal)
             if not repeat.all():
                 yield rows.filter(~repeat).table
-        diagnostics.note(*self.table.notes)
+        diagnostics.note(*self.table.notes, *where_notes(self.table, matchers))
         if not len(self.vocabulary):
             raise InputError(f"{key}: {self.table.name} has no entities")
         self.vocabulary.listed = len(self.vocabulary)
 
 
+def default_id(table: Table, without: str | None = None) -> str:
+    """The first column other than `without`, unless that is pandas' index and a column of ids follows."""
+    first, *others = [name for name in table.columns if name != without] or table.columns
+    if marked := [name for name in table.columns if re.search(r":ID(\(.*\))?$|^~id$", name)]:
+        return marked[0]  # As Neo4j and Neptune mark it.
+    if others and is_id(others[0]) and first == index_column(table):
+        index, ids = sample_columns(table, [first, others[0]], FEW_ROWS)
+        if ids.distinct == ids.rows and not index.cells.equals(ids.cells):
+            return others[0]
+    return first
+
+
 class TypeBuilder:
     """One entity type during an import: its table, if it has one, and the ids that the triples add."""
 
-    def __init__(self, name: str, source: EntitySource, scratch: Path, diagnostics: Diagnostics) -> None:
+    def __init__(
+        self, name: str, source: EntitySource, named: Sequence[str], scratch: Path, diagnostics: Diagnostics
+    ) -> None:
+        """`named` are the columns of its table that other parts of the config name."""
         self.name, self.source = name, source
-        self.link_columns = [column for column, values in source.where.items() if len(values) == 1]
+        where = source.where.items()
+        self.link_columns = [
+            column for column, values in where if isinstance(values, list) and len(values) == 1
+        ]
         self._paths: list[Path] = []
         if source.file is None:
             if stated := source.table_keys:
@@ -69,7 +98,9 @@ class TypeBuilder:
             self.id_column, self._name_column, self._origin = "id", None, ""
             self.table = pa.schema({"id": pa.string()}).empty_table()
         else:
-            reader = EntityReader(source, f"entities.{name}")
+            reader = EntityReader(source, f"entities.{name}", named)
+            if index := index_column(reader.table):  # It says nothing about an entity.
+                self.link_columns += [index] * (index != reader.id_column)
             # The files of a glob need not agree on their columns' types.
             for schema, parts in groupby(reader.parts(diagnostics), lambda part: part.schema):
                 self._paths.append(scratch / uuid4().hex)
@@ -185,6 +216,6 @@ def relation_texts(path: Path, key: str) -> dict[str, str]:
     first, second = table.columns[:2]
     if table.has_header:  # It may be a relation that only looks like one.
         texts[first] = second
-    for rows in select(table, [first, second], {}, key):
+    for rows in select(table, [first, second]):
         texts |= zip(rows.ids(first).to_pylist(), rows[second].to_pylist(), strict=True)
     return {name: str(text) for name, text in texts.items() if name and text}

@@ -23,6 +23,8 @@ class GraphSource:
     pairs: dict[str, PairSource]
     nodes: NodesSource | None
     edges: EdgesSource | None
+    # The columns that a config's encoders name, by the key of their type. They help to find a header.
+    encoder_columns: dict[str, list[str]]
 
     @classmethod
     def parse(
@@ -34,17 +36,24 @@ class GraphSource:
         def parse(kind: type[S], values: Any, key: str) -> S:
             return parse_source(kind, values, key, data_dir)
 
+        types = {f"entities.{name}": values for name, values in entities.items()} | {"nodes": nodes}
         return cls(
             {str(name): parse(EntitySource, values, f"entities.{name}") for name, values in entities.items()},
             {str(name): parse(PairSource, values, f"pairs.{name}") for name, values in pairs.items()},
             None if nodes is None else parse(NodesSource, nodes, "nodes"),
             None if edges is None else parse(EdgesSource, edges, "edges"),
+            {
+                key: names
+                for key, values in types.items()
+                if (names := getattr(values, "encoder_columns", []))
+            },
         )
 
     def fingerprint(self) -> str:
         """Changes with any setting or table. Paths count too, because the store's messages name them."""
         sources = [*self.entities.values(), *self.pairs.values(), self.nodes, self.edges]
-        return digest(list(self.entities), list(self.pairs), [_state(s) for s in sources if s])
+        states = [_state(source) for source in sources if source]
+        return digest(list(self.entities), list(self.pairs), states, self.encoder_columns)
 
     def missing(self, type: str) -> str:
         """What becomes of an id that the table of `type` lacks."""

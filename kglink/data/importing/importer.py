@@ -6,6 +6,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
+from kglink.data.importing.columns.named_columns import NamedColumns, is_same
 from kglink.data.importing.diagnostics import LEFT_OUT, Diagnostics
 from kglink.data.importing.entity_tables import TypeBuilder
 from kglink.data.importing.graph_source import GraphSource
@@ -17,7 +18,10 @@ from kglink.data.importing.pairs.splits import split_pairs
 from kglink.data.importing.sources import EdgesSource, EntitySource, PairSource
 from kglink.data.store import DEGREE, PAIR, TABLE, Manifest, write_array
 from kglink.errors import InputError, suggest
-from kglink.schema import Schema
+from kglink.schema import SPLITS, Schema
+
+# Part of a store's name. Raise it when the same tables are read differently, so that no old store hides that.
+IMPORT_VERSION = 2
 
 
 def build_store(sources: GraphSource, folder: Path) -> None:
@@ -30,28 +34,31 @@ def build_store(sources: GraphSource, folder: Path) -> None:
 class _Importer:
     def __init__(self, sources: GraphSource, scratch: Path) -> None:
         self.sources, self.scratch, self.diagnostics = sources, scratch, Diagnostics()
+        self.named = NamedColumns(sources)
         self.types: dict[str, TypeBuilder] = {}
         self.pairs: dict[str, PairBuilder] = {}
         self.edge_pairs: dict[tuple[str, str], PairBuilder] = {}
 
     def read(self) -> None:
         nodes, edges, entities = self.sources.nodes, self.sources.edges, self.sources.entities
-        types = node_types(nodes, entities, self.diagnostics) if nodes else {}
+        types = node_types(nodes, entities, self.named, self.diagnostics) if nodes else {}
         others = {name: source for name, source in entities.items() if name not in types}
         for name, source in others.items():
             if types and source.file is None and source.table_keys:
                 hint = suggest(name, types)
                 raise InputError(f"entities.{name}: has no `file`, and is no type of `nodes`. {hint}")
         for name, source in (types | others).items():
-            self.types[name] = TypeBuilder(name, source, self.scratch, self.diagnostics)
+            named = self.named.of(source.file, source.format)
+            self.types[name] = TypeBuilder(name, source, named, self.scratch, self.diagnostics)
         if edges:
             tabled = {name: type for name, type in self.types.items() if type.source.file is not None}
-            router = Router(edges, tabled, nodes.missing if nodes else "error", self.diagnostics)
+            router = Router(edges, tabled, nodes.missing if nodes else "error", self.named, self.diagnostics)
             self._read_edges(edges, router)
         own = [self._own_pair(name) for name in self.sources.pairs if name not in self.pairs]
+        readers = [LinkReader(p.source, p.key, p.numbering.ends, self.diagnostics, self.named) for p in own]
         # False triples come last, as they may refer to any entity that a true one brings.
-        for false, pair in product((False, True), own):
-            self._read_pair(pair, false)
+        for false, (pair, reader) in product((False, True), zip(own, readers, strict=True)):
+            self._read_pair(pair, reader, false)
         if edges:
             self._read_false_edges(edges, router)
 
@@ -75,6 +82,7 @@ class _Importer:
             graph=Schema(sizes, {pair.pair.name: pair.pair for pair in pairs}),
             entities=types,
             pairs={pair.pair.name: pair.write(folder / PAIR.format(n)) for n, pair in enumerate(pairs)},
+            first_triples={pair.pair.name: pair.first_triples for pair in pairs},
             errors=self.diagnostics.errors,
             warnings=self.diagnostics.warnings,
         ).write(folder)
@@ -93,23 +101,22 @@ class _Importer:
             ends.append(self._type(type))
             if source.streaming and ends[-1].slot.missing == "add":
                 raise InputError(f"{key}.streaming: entities.{type} needs a `file` that lists all its ids")
-            if source.columns and _is_same(ends[-1].source.file, source.files.get("train")):
+            if source.columns and is_same(ends[-1].source.file, source.files.get("train")):
                 ends[-1].link_columns += [*source.columns.head, *source.columns.tail]
         self.pairs[name] = PairBuilder(name, source, ends[0], ends[1], self.scratch)
         return self.pairs[name]
 
     def _type(self, name: str) -> TypeBuilder:
         if name not in self.types:
-            self.types[name] = TypeBuilder(name, EntitySource(), self.scratch, self.diagnostics)
+            self.types[name] = TypeBuilder(name, EntitySource(), [], self.scratch, self.diagnostics)
         return self.types[name]
 
-    def _read_pair(self, pair: PairBuilder, false: bool) -> None:
+    def _read_pair(self, pair: PairBuilder, reader: LinkReader, false: bool) -> None:
         source, diagnostics = pair.source, self.diagnostics
         if source.join and not false:
             for heads, tails in join(pair.head, pair.tail, source.join, pair.key, diagnostics):
                 pair.add_matches(heads, tails)
-        reader = LinkReader(source, pair.key, pair.numbering.ends, diagnostics)
-        for split in source.false_files if false else source.files:
+        for split in SPLITS:
             if false or split != "train" or not source.streaming:
                 for links in reader.read(split, false=false):
                     pair.add(links, split, diagnostics, false=false)
@@ -151,7 +158,7 @@ class _Importer:
         self.pairs[name] = self.edge_pairs[head, tail] = pair
 
     def _read_false_edges(self, edges: EdgesSource, router: Router) -> None:
-        for split in edges.false_files:
+        for split in SPLITS:
             for head, tail, links in router.route(split, false=True):
                 if pair := self.edge_pairs.get((head, tail)):
                     pair.add(links, split, self.diagnostics, false=True)
@@ -169,7 +176,3 @@ def _degree(type: str, size: int, pairs: list[SortedPair]) -> np.ndarray:
             for triples in pair.triples(pair.true["train"]):
                 np.add.at(degree, triples[:, columns].ravel(), 1)
     return degree
-
-
-def _is_same(table: object, other: object) -> bool:
-    return table is other or (isinstance(table, str | list) and type(other) is type(table) and table == other)

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
+from kglink.data.importing.conditions import Where
 from kglink.data.tables import TableFormat
 from kglink.errors import InputError
 from kglink.schema import SPLITS, Split
@@ -23,7 +24,6 @@ def _strings(value: Any) -> Any:
 
 
 Strings = Annotated[list[str], BeforeValidator(_strings), Field(min_length=1)]
-Where = dict[str, Strings]
 
 
 class EntitySource(Settings):
@@ -66,10 +66,11 @@ class EdgeColumns(Columns):
 
 
 class Join(Settings):
-    """Link the entities whose cells in these columns of their tables are equal."""
+    """Link the entities whose cells in these columns of their tables are equal, and not in `ignore`."""
 
     head: str
     tail: str
+    ignore: Strings | None = None
 
 
 class Separators(Settings):

@@ -20,6 +20,12 @@ ENDS = [
     ("s", "o"),
 ]
 RELATIONS = ["relation", "predicate", "relationship", "rel", "relation type", "edge type", "type", "r", "p"]
+# Neo4j and Neptune mark the head, relation and tail, beside properties that may have any name.
+MARKS = [
+    r":START_ID(\(.*\))?$|^~from$|^_start$",
+    r":TYPE$|^~label$|^_type$",
+    r":END_ID(\(.*\))?$|^~to$|^_end$",
+]
 MEASURES = {"weight", "score", "value", "count", "confidence", "rating", "time", "timestamp", "date", "year"}
 ATTRIBUTES = {"key", "name", "title", "label", "text", "description", "definition", "type", "category"}
 
@@ -31,12 +37,17 @@ def words(name: str) -> str:
 
 def find_triple(names: Sequence[str]) -> tuple[int, int | None, int] | None:
     """The places of the head, relation and tail among column names, if they have the usual ones."""
+    start, type, end = (next((n for n, name in enumerate(names) if re.search(m, name)), None) for m in MARKS)
     plain = [words(name) for name in names]
     places = {re.sub(r" (id|entity|node)$", "", name): place for place, name in enumerate(plain)}
     places |= {name: place for place, name in enumerate(plain)}
+    # Beside `subject` and `object`, KGX has the relation in `predicate`, and a finer term in `relation`.
+    preferred = ["predicate", *RELATIONS] if "subject" in places else RELATIONS
+    relation = next((places[name] for name in preferred if name in places), None)
+    if start is not None and end is not None:
+        return start, relation if type is None else type, end
     for head, tail in ENDS:
         if head in places and tail in places:
-            relation = next((places[name] for name in RELATIONS if name in places), None)
             return places[head], relation, places[tail]
     return None
 
@@ -56,9 +67,9 @@ def is_attribute(name: str) -> bool:
     return is_id(name) or words(name) in ATTRIBUTES
 
 
-def triple_columns(table: Table) -> tuple[str, str | None, str]:
-    """The head, relation and tail columns: those with the usual names, or else by position."""
-    names = table.columns
+def triple_columns(table: Table, names: list[str] | None = None) -> tuple[str, str | None, str]:
+    """The head, relation and tail columns, among `names`: those with the usual names, or else by position."""
+    names = names or table.columns
     setting = ".".join(filter(None, [table.request.key, "columns"]))
     if places := find_triple(names):
         head, relation, tail = places
@@ -68,6 +79,8 @@ def triple_columns(table: Table) -> tuple[str, str | None, str]:
         if relation is None and len(names) > 2:
             others = [name for place, name in enumerate(names) if place not in places]
             table.note(f"none of {others[:12]} is read as the relation; `{setting}` can name one")
+        if relation is not None and len(rivals := list(filter(is_relation, names))) > 1:
+            table.note(f"of {rivals}, {names[relation]!r} is read as the relation; `{setting}` decides")
         return names[head], None if relation is None else names[relation], names[tail]
     if len(names) == 3:
         relation_name = next(filter(is_relation, names), names[1])

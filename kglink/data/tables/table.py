@@ -72,6 +72,7 @@ class Table:
         self.name, self.request = name, request
         self.columns, self.has_header = parts[0].columns, parts[0].has_header
         self._notes: list[str] = []
+        self._names = set(self.columns)
         self._parts = [(part, _align(part, parts[0], request)) for part in parts]
 
     @property
@@ -86,6 +87,8 @@ class Table:
     def column(self, name: str | int) -> str:
         """The real name of a column that is given in any letter case, or by its number from 1."""
         name = str(name)
+        if name in self._names:  # Asked for each column of a wide table, so it must not go through them all.
+            return name
         numbered = dict(zip(positions(len(self.columns)), self.columns, strict=True))
         found = _find(name, self.columns) or numbered.get(name)
         if found is not None:

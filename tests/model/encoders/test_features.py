@@ -98,6 +98,15 @@ def test_a_cell_that_does_not_fit_is_named(cells, message):
         fitted(table(x=cells))
 
 
+def test_dates_give_the_same_however_they_are_written(capsys):
+    iso, written = table(x=["2020-02-01", "2020-01-13", ""]), table(x=["01/02/2020", "13/01/2020", ""])
+    encoder = fitted(written)
+    assert torch.equal(encode(encoder, written), encode(fitted(iso), iso))
+    assert torch.equal(encode(encoder, written.slice(0, 1)), encode(encoder, iso.slice(0, 1)))
+    assert fitted(written.slice(0, 1)).fitted["columns"][0]["kind"] == "category"
+    assert "not as dates: '01/02/2020' may have its day or its month first" in capsys.readouterr().err
+
+
 def test_cells_outside_the_sample_are_checked_too():
     with pytest.raises(InputError, match="id 'e4999'"):
         fitted(table(x=[*map(str, range(4999)), "many"]))

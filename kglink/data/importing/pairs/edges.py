@@ -7,11 +7,20 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from kglink.data.importing.columns.named_columns import NamedColumns
+from kglink.data.importing.conditions import cell_texts
 from kglink.data.importing.diagnostics import Diagnostics
-from kglink.data.importing.entity_tables import TypeBuilder
+from kglink.data.importing.entity_tables import TypeBuilder, default_id
 from kglink.data.importing.graph_source import narrow, refine
 from kglink.data.importing.pairs.links import SIDES, LinkReader
-from kglink.data.importing.selection import real_columns, select, to_mask
+from kglink.data.importing.selection import (
+    has_column,
+    matchers_for,
+    real_columns,
+    select,
+    to_mask,
+    where_notes,
+)
 from kglink.data.importing.sources import EdgesSource, EntitySource, NodesSource, PairSource, TripleSource
 from kglink.data.importing.vocabulary import Vocabulary
 from kglink.data.tables import Rows, open_table
@@ -21,25 +30,32 @@ from kglink.schema import Split
 REFINABLE = {"head", "tail", "split", "symmetric", "predict", "weight", "relations"}
 MAX_TYPES = 1000
 UNKNOWN, AMBIGUOUS = -1, -2
+# The column of types in the files of Neo4j, Neptune and KGX.
+TYPE_COLUMNS = (":LABEL", "_labels", "~label", "category")
 
 
 def node_types(
-    nodes: NodesSource, refinements: Mapping[str, EntitySource], diagnostics: Diagnostics
+    nodes: NodesSource, refinements: Mapping[str, EntitySource], named: NamedColumns, diagnostics: Diagnostics
 ) -> dict[str, EntitySource]:
     """A source for each type in the nodes file, in sorted order. A refinement with a file replaces it."""
-    expect = real_columns([nodes.id, nodes.type, nodes.name, *nodes.where])
+    expect = real_columns(
+        [nodes.id, nodes.type, nodes.name, *nodes.where, *named.of(nodes.file, nodes.format)]
+    )
     table = open_table(nodes.file, nodes.format, expect=expect, kind="entities", key="nodes")
-    column = table.column(nodes.type)
+    usual = [nodes.type, *(() if "type" in nodes.model_fields_set else TYPE_COLUMNS)]
+    column = table.column(next((name for name in usual if has_column(table, name)), nodes.type))
     names: set[str] = set()
-    for rows in select(table, [column], nodes.where, "nodes"):
-        rows = rows.with_column(column, rows.ids(column))
+    matchers = matchers_for(table, nodes.where, "nodes")
+    for rows in select(table, [column], matchers):
+        rows = rows.with_column(column, cell_texts(rows, column))
         rows = diagnostics.drop_blank(rows, column, "nodes: rows with a blank type")
         names.update(rows[column].unique().to_pylist())
         if len(names) > MAX_TYPES:
             raise InputError(f"nodes.type: column {column!r} of {table.name} holds over {MAX_TYPES:,} types")
+    diagnostics.note(*where_notes(table, matchers))
 
     shared = narrow(EntitySource, nodes)
-    shared.id = nodes.id or next((name for name in table.columns if name != column), column)
+    shared.id = nodes.id or default_id(table, without=column)
     sources = {}
     for name in sorted(names):
         own = refinements.get(name, EntitySource())
@@ -74,7 +90,12 @@ class Router:
     """Sorts the links of an edges file by the types of their ends."""
 
     def __init__(
-        self, edges: EdgesSource, types: Mapping[str, TypeBuilder], missing: str, diagnostics: Diagnostics
+        self,
+        edges: EdgesSource,
+        types: Mapping[str, TypeBuilder],
+        missing: str,
+        named: NamedColumns,
+        diagnostics: Diagnostics,
     ) -> None:
         self._edges, self._missing, self._diagnostics = edges, missing, diagnostics
         self._types, self._ids = Vocabulary(types), Vocabulary()
@@ -85,11 +106,11 @@ class Router:
         for type, ids in enumerate(numbers):
             self._type_of[ids] = np.where(self._type_of[ids] == UNKNOWN, type, AMBIGUOUS)
         self._first_heads: dict[tuple[frozenset[str], str], str] = {}
+        self._reader = LinkReader(edges, "edges", dict.fromkeys(SIDES, self._ids), diagnostics, named)
 
     def route(self, split: Split, *, false: bool = False) -> Iterator[tuple[str, str, Rows]]:
         """Head type, tail type and links, in batches."""
-        reader = LinkReader(self._edges, "edges", dict.fromkeys(SIDES, self._ids), self._diagnostics)
-        for links in reader.read(split, false=false):
+        for links in self._reader.read(split, false=false):
             heads, tails = (self._types_of(links, side) for side in SIDES)
             names = list(self._types)
             codes = np.where((heads < 0) | (tails < 0), -1, heads * len(names) + tails)

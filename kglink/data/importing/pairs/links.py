@@ -5,20 +5,32 @@ Links are `Rows` with the string columns `head`, `tail` and perhaps `relation`, 
 """
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import chain, product
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from kglink.data import dates
 from kglink.data.cells import readings
+from kglink.data.importing.columns.named_columns import NamedColumns, triple_names
+from kglink.data.importing.columns.uses import Uses, find_uses, is_false
+from kglink.data.importing.conditions import Where, cell_texts
 from kglink.data.importing.diagnostics import Diagnostics
-from kglink.data.importing.selection import NoRowsError, column_of, real_columns, select
-from kglink.data.importing.sources import Separators, TripleSource
+from kglink.data.importing.selection import (
+    NoRowsError,
+    column_of,
+    has_column,
+    matchers_for,
+    real_columns,
+    select,
+    where_notes,
+)
+from kglink.data.importing.sources import Separators, TableSource, TripleSource
 from kglink.data.importing.vocabulary import Vocabulary
 from kglink.data.store import is_list
-from kglink.data.tables import Rows, Table, open_table, triple_columns
+from kglink.data.tables import Rows, Table, open_table
 from kglink.errors import InputError
 from kglink.schema import Split
 
@@ -35,38 +47,95 @@ class LinkReader:
     key: str
     listed: Mapping[str, Vocabulary]
     diagnostics: Diagnostics
+    named: NamedColumns | None = None
+    _known_uses: dict[Split, Uses] = field(default_factory=dict)
 
     def read(self, split: Split, *, false: bool = False) -> Iterator[Rows]:
-        """The links of one split, or its false ones."""
-        source, key, note = self.source, self.key, self.diagnostics.note
-        file = (source.false_files if false else source.files)[split]
-        where = source.false_triples.where if false else None
-        where = source.where if where is None else where
-        extras = {} if false else source.extras
-        stated = {role: names for role, names in source.columns or [] if names is not None}
-        roles = {role: names if isinstance(names, list) else [names] for role, names in stated.items()}
-        expect = real_columns(chain(*roles.values(), where))
-        table = open_table(file, source.format, expect=expect, kind="triples", key=key)
-        roles = {role: [column_of(table, name) for name in names] for role, names in roles.items()}
-        roles = (roles or _usual_roles(table)) | _extra_roles(table, extras, split)
-        used = list(chain(*roles.values()))
+        """The links of one split, or its false ones: those of `false_triples`, and those labelled so."""
+        source = self.source
+        is_labelled = split in self._known_uses and self._known_uses[split].label is not None
+        if split in source.files and (is_labelled or not false):
+            table, where = self._open(source.files[split], source.where)
+            yield from self._links(table, where, self._uses(split, table, where), split, false)
+        if false and split in source.false_files:
+            own = source.false_triples.where
+            table, where = self._open(source.false_files[split], source.where if own is None else own)
+            uses = replace(self._find_uses(table, where, is_train=False), label=None)
+            yield from self._links(table, where, uses, split, false)
+
+    def _open(self, file: TableSource, where: Where) -> tuple[Table, Where]:
+        """A table, and the conditions on it: all but those on a column that only other tables have."""
+        table = self._table(file, where)
+        files = [*self.source.files.values(), *self.source.false_files.values()]
+        for name in [name for name in where if not has_column(table, name)]:
+            if any(has_column(self._table(other, where), name) for other in files if other is not file):
+                self.diagnostics.note(
+                    f"{self.key}.where: {table.name} has no column {name!r}, so all its rows count."
+                )
+                where = {column: wanted for column, wanted in where.items() if column != name}
+        return table, where
+
+    def _table(self, file: TableSource, where: Where) -> Table:
+        format = self.source.format
+        named = self.named.of(file, format) if self.named else []
+        expect = real_columns([*triple_names(self.source), *where, *named])
+        return open_table(file, format, expect=expect, kind="triples", key=self.key)
+
+    def _uses(self, split: Split, table: Table, where: Where) -> Uses:
+        if split not in self._known_uses:
+            self._known_uses[split] = self._find_uses(table, where, split == "train")
+        return self._known_uses[split]
+
+    def _train_uses(self) -> Uses:
+        """The import does not read a stream, so its uses may not be known yet."""
+        known = self._known_uses.get("train")
+        return known or self._uses("train", *self._open(self.source.files["train"], self.source.where))
+
+    def _find_uses(self, table: Table, where: Where, is_train: bool) -> Uses:
+        train = None if is_train or "train" not in self.source.files else self._train_uses
+        # The ends of `edges` get their types from `nodes`.
+        one_type = self.key != "edges" and self.listed["head"] is self.listed["tail"]
+        return find_uses(table, self.source, where, one_type, train)
+
+    def _links(self, table: Table, where: Where, uses: Uses, split: Split, false: bool) -> Iterator[Rows]:
+        key, note = self.key, self.diagnostics.note
+        extras = {} if false else self.source.extras
+        roles = uses.roles | _extra_roles(table, extras, split)
+        used = list(chain(*roles.values(), filter(None, [uses.label])))
         unused = {name.casefold() for name in table.columns if name not in used}
         if not false and "weight" not in extras and "weight" in unused:
             note(f"{key}: the column 'weight' is not used. `extras: [weight]` weighs the loss by it.")
 
+        matchers = matchers_for(table, where, key)
+        # A rare pair, or value, may well have no row in a held-out file that it shares with others.
+        is_train = split == "train" and not false
         try:
-            for rows in select(table, used, where, key):
+            for rows in select(table, used, matchers):
+                if uses.label:
+                    rows = self._labelled(rows, uses.label, false)
                 for names in product(*roles.values()):
                     columns = dict(zip(roles, names, strict=True))
                     links = replace(rows, table=rows.table.select(names).rename_columns(list(roles)))
                     if links := self._one_id_a_cell(links, columns):
                         yield _with_numbers(links, columns, list(extras))
         except NoRowsError:
-            if split == "train" and not false:
+            if is_train:
                 raise
-            # A rare pair may well have no row in a held-out file that it shares with others.
             note(f"{key}.where: no row of {table.name} matches.")
-        note(*table.notes)
+        note(*table.notes, *where_notes(table, matchers, values=is_train))
+
+    def _labelled(self, rows: Rows, label: str, false: bool) -> Rows:
+        """The rows that are labelled true, or those that are labelled `false`."""
+        rows = rows.with_column(label, rows.ids(label))
+        marked = is_false(rows, label)
+        if false:
+            return rows.filter(marked)
+        what = f"{self.key}: rows that the column {label!r} marks as false"
+        advice = "They are no true triples. A `where` on that column decides."
+        self.diagnostics.count(what, marked.sum(), rows.cite(label, marked), advice)
+        return self.diagnostics.drop_blank(
+            rows.filter(~marked), label, f"{self.key}: blank cells in column {label!r}"
+        )
 
     def _one_id_a_cell(self, links: Rows, columns: Mapping[str, str]) -> Rows:
         for role, column in columns.items():
@@ -80,24 +149,19 @@ class LinkReader:
                     )
                 links = _explode(links, role, separator, listed)
             if not role.startswith("extra"):
-                links = links.with_column(role, links.ids(role, column))
+                texts = cell_texts(links, role) if role.endswith("_type") else links.ids(role, column)
+                links = links.with_column(role, texts)
                 what = f"{self.key}: blank cells in column {column!r}"
                 links = self.diagnostics.drop_blank(links, role, what, "A blank cell is no link.")
         return links
 
 
-def _usual_roles(table: Table) -> dict[str, list[str]]:
-    found = zip(("head", "relation", "tail"), triple_columns(table), strict=True)
-    return {role: [name] for role, name in found if name is not None}
-
-
 def _extra_roles(table: Table, extras: Mapping[str, str], split: Split) -> dict[str, list[str]]:
     """A weight only serves training, so a held-out file need not have one."""
-    present = set(map(str.casefold, table.columns))
     return {
         f"extra{number}": [column_of(table, column)]
         for number, (name, column) in enumerate(extras.items())
-        if name != "weight" or split == "train" or column.casefold() in present
+        if name != "weight" or split == "train" or has_column(table, column)
     }
 
 
@@ -137,6 +201,8 @@ def _with_numbers(links: Rows, columns: Mapping[str, str], extras: list[str]) ->
         wrong = ~(abs(values) <= np.finfo(np.float32).max) | ((values < 0) & (name == "weight"))
         if wrong.any():
             wanted = "a number of at least 0" if name == "weight" else "a number"
+            if dates.is_date(links[role][wrong.argmax()].as_py()):
+                wanted = f"a date that can be read. {dates.REWRITE}."
             raise InputError(f"{next(links.cite(role, wrong))} in column {columns[role]!r} is not {wanted}")
         links = links.with_column(role, pa.array(values))
     return links
@@ -147,13 +213,15 @@ def _numbers(cells: pa.Array) -> np.ndarray:
     try:
         return cells.cast(pa.float64()).to_numpy(zero_copy_only=False)
     except pa.ArrowException:
-        return np.array([_number(str(cell)) for cell in cells.to_pylist()])
+        texts = list(map(str, cells.to_pylist()))
+        day_first = dates.day_first(texts)
+        return np.array([_number(text, day_first) for text in texts])
 
 
-def _number(text: str) -> float:
+def _number(text: str, day_first: bool | None) -> float:
     try:
         return float({"true": "1", "false": "0"}.get(text.lower(), text))
     except ValueError:
         # Such as 0,5 or $3. Two readings, as of 1,234, are as good as none.
-        values = set(readings(text).values())
+        values = set(readings(text, day_first).values())
         return values.pop() if len(values) == 1 else np.nan

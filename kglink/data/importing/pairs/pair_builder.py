@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from itertools import product
+from itertools import islice, product
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +13,7 @@ from kglink.data.importing.external_sort import Spill
 from kglink.data.importing.sources import PairSource
 from kglink.data.importing.vocabulary import Numbering
 from kglink.data.known import Packing
-from kglink.data.store import EXTRA, FALSE_TRIPLES, KNOWN, TRIPLES, StoredPair, write_array
+from kglink.data.store import EXTRA, FALSE_TRIPLES, FIRST_TRIPLES, KNOWN, TRIPLES, StoredPair, write_array
 from kglink.data.tables import Rows
 from kglink.errors import InputError, suggest
 from kglink.schema import GIVEN, SPLITS, Pair, Side, Split
@@ -69,13 +69,15 @@ class PairBuilder:
             raw.clear()
             return distinct
 
+        read = (row[:3] for raw in self._true.values() for rows in raw.chunks() for row in rows)
+        first = [[int(heads[h]), int(relations[r]), int(tails[t])] for h, r, t in islice(read, FIRST_TRIPLES)]
         source = self.source
         within = {split: f" in {split}" if getattr(source, split) is not None else "" for split in SPLITS}
         true = {split: sort(raw, f"triples{within[split]}") for split, raw in self._true.items()}
         false = {split: sort(raw, f"false triples in {split}") for split, raw in self._false.items()}
         ends, names = (self.head.name, self.tail.name), tuple(self.relation_names)
         pair = Pair(self.name, *ends, names, self._symmetric(), source.predict, source.weight)
-        return SortedPair(pair, source, len(heads), packing, true, false)
+        return SortedPair(pair, source, len(heads), packing, true, false, first)
 
     def _symmetric(self) -> tuple[str, ...]:
         names, stated = self.relation_names, self.source.symmetric
@@ -98,6 +100,7 @@ class SortedPair:
     packing: Packing
     true: dict[Split, Spill]
     false: dict[Split, Spill]
+    first_triples: list[list[int]]
 
     @property
     def ends(self) -> dict[int, str]:

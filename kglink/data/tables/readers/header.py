@@ -51,6 +51,10 @@ def find_start(rows: Sequence[Row], numbers: Sequence[int], request: Request) ->
     # A title fills fewer cells than a row does.
     first = next((place for place in top[comments:] if filled[place] >= max(min(usual, 2), usual * 0.7)), 0)
 
+    if stated is None and _is_numbered(rows):
+        return 1, False
+    if stated is not False and _is_indexed(rows):
+        return 0, True
     if stated is not False:
         for place in top:
             plausible = place <= first or after_gap[place]
@@ -76,6 +80,24 @@ def _is_comment(row: Row, request: Request) -> bool:
     return bool(re.match(r"[#%](\s|$)", row[0])) or (row[0].startswith("#") and not any(row[1:]))
 
 
+def _is_numbered(rows: Sequence[Row]) -> bool:
+    """pandas heads the columns of a frame without names 0, 1, 2. Above numbers only, that may be a triple."""
+    first = rows[0][1:] if rows[0][0] == "" else rows[0]
+    if len(rows) < 2 or len(first) < 2 or list(first) != [str(place) for place in range(len(first))]:
+        return False
+    has_words = (not any(map(str.isdigit, column)) for column in zip(*rows[1:], strict=False))
+    return rows[0][0] == "" or any(has_words)
+
+
+def _is_indexed(rows: Sequence[Row]) -> bool:
+    """pandas and R write a column of row numbers, which has no name in the header."""
+    names, body = rows[0][1:], rows[1:]
+    if rows[0][0] not in ("", "Unnamed: 0") or len(names) < 2 or not all(names) or not body:
+        return False
+    is_new = set(names).isdisjoint(cell for row in body for cell in row)
+    return is_new and not any(map(str.isdigit, names)) and all(row[0].isdigit() for row in body)
+
+
 def _is_usual_header(rows: Sequence[Row]) -> bool:
     """In a graph of words `head part_of tail` is a triple, which shows when its relation is used again."""
     first = rows[0]
@@ -93,6 +115,8 @@ def _is_header(rows: Sequence[Row], request: Request) -> bool | None:
     columns = [[row[place] for row in body if place < len(row)] for place in range(len(first))]
     if request.kind == "entities" and is_id(first[0]):
         return True
+    if len(first) > 2 and list(first) == [str(place) for place in range(len(first))]:
+        return None
 
     everywhere = {cell for row in body for cell in row}
     unlike = 0

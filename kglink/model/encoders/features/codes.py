@@ -17,6 +17,7 @@ import numpy as np
 
 from kglink.data import cells
 from kglink.data.cells import DecimalMark
+from kglink.data.dates import is_date
 from kglink.errors import InputError
 from kglink.model.encoders.features.columns import FeatureColumn
 from kglink.support.console import warn
@@ -41,23 +42,27 @@ class NumberCode:
     knots: list[float]
     decimal: DecimalMark
     dates: bool
+    day_first: bool | None = None
 
     @classmethod
     def fit(cls, column: FeatureColumn, decimal: DecimalMark, bins: int) -> Self:
-        dates = cells.is_date(column.first_value())
-        present = (value for value in cls._read(column, decimal, dates) if not math.isnan(value))
+        dates = is_date(column.first_value())
+        day_first = column.guess_day_first() if dates else None
+        present = (value for value in cls._read(column, decimal, dates, day_first) if not math.isnan(value))
         sample = np.fromiter(islice(present, None, None, 1 + len(column) // QUANTILE_SAMPLE), float)
         if not len(sample):
-            return cls([], decimal, dates)
+            return cls([], decimal, dates, day_first)
         quantiles = np.quantile(sample, np.linspace(0, 1, bins + 1), method="nearest")
-        return cls(np.unique(quantiles).tolist(), decimal, dates)
+        return cls(np.unique(quantiles).tolist(), decimal, dates, day_first)
 
     @property
     def rows(self) -> int:
         return 1 + len(self.knots)
 
     def encode(self, column: FeatureColumn) -> list[Weights]:
-        return [self._weights(value) for value in self._read(column, self.decimal, self.dates)]
+        return [
+            self._weights(value) for value in self._read(column, self.decimal, self.dates, self.day_first)
+        ]
 
     def _weights(self, value: float) -> Weights:
         if math.isnan(value) or not self.knots:
@@ -70,15 +75,17 @@ class NumberCode:
         return {below: 1 - part, below + 1: part}
 
     @staticmethod
-    def _read(column: FeatureColumn, decimal: DecimalMark, dates: bool) -> Iterator[float]:
+    def _read(
+        column: FeatureColumn, decimal: DecimalMark, dates: bool, day_first: bool | None
+    ) -> Iterator[float]:
         def parse(cell: Any) -> float:
-            value = cells.number(cell, decimal)
-            if cells.is_date(cell) != dates and not math.isnan(value):  # the year 1999 is not day 1999
+            value = cells.number(cell, decimal, day_first)
+            if is_date(cell) != dates and not math.isnan(value):  # the year 1999 is not day 1999
                 raise ValueError("is not a date like the first cell" if dates else "is a date among numbers")
             return value
 
-        advice = f"{_advice(column, 'category')} The decimal mark (`decimal`) is {decimal!r}."
-        return column.read(parse, advice)
+        mark = "" if dates else f" The decimal mark (`decimal`) is {decimal!r}."
+        return column.read(parse, _advice(column, "category") + mark)
 
 
 @dataclass(frozen=True)

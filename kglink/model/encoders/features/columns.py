@@ -8,10 +8,11 @@ from dataclasses import dataclass
 from itertools import filterfalse
 from typing import Any, Literal, TypeVar
 
-from kglink.data import cells
+from kglink.data import cells, dates
 from kglink.data.cells import DecimalMark
 from kglink.data.entities import Entities
 from kglink.errors import InputError
+from kglink.support.console import warn
 
 Kind = Literal["number", "category", "multi", "vector"]
 T = TypeVar("T")
@@ -31,19 +32,21 @@ class FeatureColumn:
     def __len__(self) -> int:
         return sum(map(len, self.tables))
 
-    def slices(self) -> Iterator[Entities]:
+    def slices(self) -> Iterator[tuple[Entities, int, list[Any]]]:
+        """A table, a row, and the cells from there on. A slice of the table would touch every column."""
         for table in self.tables:
+            column = table.column(self.name)
             for start in range(0, len(table), SLICE):
-                yield table.slice(start, SLICE)
+                yield table, start, column.slice(start, SLICE).to_pylist()
 
     def read(self, parse: Callable[[Any], T], advice: str = "") -> Iterator[T]:
         """`parse(cell)` of each entity. Its `ValueError` becomes an `InputError` that ends in `advice`."""
-        for part in self.slices():
-            for row, cell in enumerate(part.column(self.name).to_pylist()):
+        for table, start, values in self.slices():
+            for row, cell in enumerate(values, start):
                 try:
                     yield parse(cell)
                 except ValueError as error:
-                    raise self._error(part, row, f"{error}. {advice}") from None
+                    raise self._error(table, row, f"{error}. {advice}") from None
 
     def first_value(self) -> Any:
         """The first cell that is not missing, or None."""
@@ -52,6 +55,8 @@ class FeatureColumn:
     def guess_kind(self) -> Kind:
         """The kind that most cells have. Reading the column as that kind then reports the others."""
         sample = self._sample()
+        if _most(sample, dates.is_date):
+            return self._kind_of_dates(sample)
         if _most(sample, cells.readings):
             # A leading zero marks a code, such as a postal one, whose size means nothing.
             is_code = any(isinstance(cell, str) and re.fullmatch(r"0\d+", cell.strip()) for cell in sample)
@@ -60,6 +65,21 @@ class FeatureColumn:
             return "vector"
         return "multi" if _are_lists(sample) else "category"
 
+    def _kind_of_dates(self, sample: list[Any]) -> Kind:
+        day_first = self.guess_day_first()
+        for cell in filter(dates.is_date, sample):
+            try:
+                dates.days(cell, day_first)
+            except dates.UnclearDateError as error:
+                warn(f"the feature {self.name!r} is read as categories, not as dates: {cell!r} {error}.")
+                return "category"
+            except ValueError:
+                break  # Reading the column names the cell's place.
+        return "number"
+
+    def guess_day_first(self) -> bool | None:
+        return dates.day_first(self.read(lambda cell: cell))
+
     def guess_separator(self) -> str:
         return _separator(self._sample())
 
@@ -67,8 +87,8 @@ class FeatureColumn:
         """The mark that the first telling cell has: "1,5" and "1,234.5" tell, "1,234" does not."""
         doubt: tuple[Entities, int, str] | None = None
         has_plain_numbers = False
-        for part in self.slices():
-            for row, cell in enumerate(part.column(self.name).to_pylist()):
+        for part, start, values in self.slices():
+            for row, cell in enumerate(values, start):
                 if not isinstance(cell, str) or cells.is_missing(cell):
                     continue
                 if "." not in cell and "," not in cell:
@@ -93,9 +113,8 @@ class FeatureColumn:
         """About `SAMPLE` cells that hold a value, from all over the column."""
         quota = math.ceil(SAMPLE * SLICE / max(len(self), SLICE))
         sample: list[Any] = []
-        for part in self.slices():
-            column = part.column(self.name).drop_null()
-            present = [cell for cell in column.to_pylist() if not cells.is_missing(cell)]
+        for _, _, values in self.slices():
+            present = [cell for cell in values if not cells.is_missing(cell)]
             sample += present[:: max(1, len(present) // quota)]
         return sample
 

@@ -119,6 +119,24 @@ def test_a_join_equals_a_nested_loop(spelled, tiny_chunks, tail):
     assert "join.head: blank cells in column 'upc': 2" in str(graph.report())
 
 
+@pytest.mark.parametrize("filler", ["N/A", "0000"])
+def test_a_value_that_makes_most_links_of_a_join_is_reported(spelled, monkeypatch, filler):
+    def graph(heads=6, tails=6, **join):
+        keys = {"a": ["1", "2", *[filler] * heads], "b": ["1", "2", *[filler] * tails]}
+        tables = {type: pa.table({"id": range(len(ean)), "ean": ean}) for type, ean in keys.items()}
+        return Graph.from_tables(
+            tables, {"p": {"head": "a", "tail": "b", "join": {"head": "ean", "tail": "ean"} | join}}
+        )
+
+    warning = graph().report()["warnings"][0]
+    assert f"36 of the 38 matches come from {filler!r}" in warning and f'join.ignore=["{filler}"]' in warning
+    assert spelled(graph(ignore=[filler]), "p") == {("0", "p", "0"), ("1", "p", "1")}
+    assert "matches come from" not in str(graph(heads=50, tails=1).report())
+    monkeypatch.setattr("kglink.data.importing.pairs.joins.MAX_LINKS", 40)
+    with pytest.raises(InputError, match="at most 40 links"):
+        graph(heads=7)
+
+
 @pytest.mark.parametrize(
     ("missing", "ids", "count"), [("add", ["b", "a", "x", "y"], 3), ("skip", ["b", "a"], 1)]
 )

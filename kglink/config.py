@@ -8,7 +8,8 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, ConfigDict, Field, PositiveFloat, model_validator
 
-from kglink.data.importing.sources import EdgesSource, EntitySource, NodesSource, PairSource, sources_of
+from kglink.data.files.layouts import sources_of
+from kglink.data.importing.sources import EdgesSource, EntitySource, NodesSource, PairSource
 from kglink.errors import InputError
 from kglink.model.encoders.text.queries import Query
 from kglink.support.settings import Settings
@@ -126,7 +127,7 @@ class Config(Settings):
 
 
 def load_config(source: str | os.PathLike[str], overrides: Sequence[str] = ()) -> Config:
-    """`source` is a YAML file, a folder of train, valid and test files, or one triple file.
+    """`source` is a YAML file, or a graph as `Graph.from_path` takes it.
 
     `data_dir` in a file is relative to that file. As an override, like `output`, it is relative to here.
     A run's folder, or its config.yaml, stands for that run, wherever it has been copied or moved.
@@ -135,7 +136,7 @@ def load_config(source: str | os.PathLike[str], overrides: Sequence[str] = ()) -
     if path.is_dir() and (path / "config.yaml").is_file() and not any(path.glob("train*")):
         path = path / "config.yaml"
     is_yaml = path.suffix.lower() in (".yaml", ".yml") and not path.is_dir()
-    values = read_yaml(path) if is_yaml else sources_of(path)
+    values = read_yaml(path) if is_yaml else sources_of(source)
     if not isinstance(values, dict):
         raise InputError(f"{path}: a config is a mapping, with keys such as `entities` and `pairs`")
     values = json.loads(json.dumps(values))  # Aliases become copies, so an override changes only its own key.

@@ -5,6 +5,7 @@ import pytest
 from tests.toy import tiny_transformer, write_toy
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # Tests run side by side, on tensors too small for threads.
+os.environ["HF_HUB_OFFLINE"] = "1"  # A path that is missing can look like an id on the Hub.
 
 
 @pytest.fixture(scope="session", autouse=True)

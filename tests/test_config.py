@@ -78,6 +78,9 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{', '.join([f'*a{n}']
         ("- 1", [], r"a config is a mapping"),
         (b"dim: \xff\xfe\xfa", [], r"is no valid YAML in UTF-8"),
         (BOMB, [], r"more than 100,000 values"),
+        pytest.param(
+            f"a: &a {'x' * 20_000}\nb: [{'*a, ' * 600}]", [], "10,000,000 characters", id="long alias"
+        ),
         ("a: &a [*a]", [], r"32 levels"),
         pytest.param("a: " + "[" * 5000, [], r"nested more than 32 deep", id="deep"),
         pytest.param("#" * (1 << 21), [], r"at most 1,048,576 bytes", id="large"),

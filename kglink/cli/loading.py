@@ -50,7 +50,7 @@ def typed_file(option: str) -> tuple[str | None, str]:
 
 def input_files(*options: str | Sequence[str] | None) -> list[Path]:
     """Every file that these options name. One that is missing is an error before the model is loaded."""
-    from kglink.data.tables.source_files import find_files
+    from kglink.data.files.finding import find_files
 
     files = []
     for option in filter(None, options):

@@ -14,11 +14,11 @@ import pyarrow as pa
 
 from kglink.data import store
 from kglink.data.checks import check_triples, spell_triple
+from kglink.data.files.layouts import sources_of
 from kglink.data.importing.adapters import pyg_tables, pykeen_tables
 from kglink.data.importing.entity_tables import concatenate, read_new_entities
 from kglink.data.importing.graph_source import GraphSource
 from kglink.data.importing.importer import IMPORT_VERSION, build_store
-from kglink.data.importing.sources import sources_of
 from kglink.data.store import FIRST_TRIPLES, Manifest, Store
 from kglink.data.stream import Stream
 from kglink.errors import InputError, suggest
@@ -81,7 +81,7 @@ class Graph(Store):
 
     @classmethod
     def from_path(cls, path: PathLike) -> Self:
-        """The graph in a folder of train, valid and test files, or in one triple file."""
+        """The graph in a triple file, a folder or archive of train, valid and test files, or a Hub id."""
         if Path(path).suffix.lower() in (".yaml", ".yml") and not Path(path).is_dir():
             raise InputError(f"{path}: is a config. Pass its `entities` and `pairs` to Graph.from_tables.")
         return cls.from_tables(**sources_of(path))

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from kglink.data.files.finding import find_files, is_files
 from kglink.data.importing.diagnostics import Diagnostics
 from kglink.data.importing.pairs.links import LinkReader
 from kglink.data.importing.sources import PairSource
 from kglink.data.importing.vocabulary import Numbering, Slot, Vocabulary
 from kglink.data.store import Store
-from kglink.data.tables.source_files import find_files, is_files
 from kglink.schema import Pair
 from kglink.support.console import warn
 from kglink.support.hashing import digest

@@ -8,7 +8,7 @@ import yaml
 
 from kglink.errors import InputError
 
-MAX_BYTES, MAX_DEPTH, MAX_VALUES = 1 << 20, 32, 100_000
+MAX_BYTES, MAX_DEPTH, MAX_VALUES, MAX_TEXT = 1 << 20, 32, 100_000, 10_000_000
 
 # `no`, `007`, `1:30` and `2024-01-01` stay text, as they may be ids or cells. `1e-3` is a number.
 SCALARS = {
@@ -95,7 +95,7 @@ def _advice(error: yaml.MarkedYAMLError) -> str:
 
 def _check(root: yaml.Node) -> None:
     """Walk the document as if its aliases were written out, before anything is built from it."""
-    waiting, count = [(root, 1)], 0
+    waiting, count, size = [(root, 1)], 0, 0
     while waiting:
         node, depth = waiting.pop()
         if node.tag not in TAGS:
@@ -104,9 +104,11 @@ def _check(root: yaml.Node) -> None:
         if isinstance(node, yaml.MappingNode):
             children = [value for _, value in node.value]
             _check_keys([key for key, _ in node.value])
+            size += sum(len(key.value) for key, _ in node.value)
+        size += len(node.value) if isinstance(node, yaml.ScalarNode) else 0
         count += len(children)
-        if depth > MAX_DEPTH or count > MAX_VALUES:
-            limits = f"{MAX_VALUES:,} values or {MAX_DEPTH} levels"
+        if depth > MAX_DEPTH or count > MAX_VALUES or size > MAX_TEXT:
+            limits = f"{MAX_VALUES:,} values, {MAX_TEXT:,} characters or {MAX_DEPTH} levels"
             raise _problem(f"has more than {limits}, counting what its aliases stand for", node.start_mark)
         waiting += [(child, depth + 1) for child in children]
 

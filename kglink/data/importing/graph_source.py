@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
+from kglink.data.files import hub
 from kglink.data.importing.sources import EdgesSource, EntitySource, NodesSource, PairSource, TableSource
 from kglink.data.tables import TableFormat, fingerprint
 from kglink.errors import InputError
@@ -73,7 +74,9 @@ def parse_source(kind: type[S], values: Any, key: str, data_dir: Path) -> S:
 
 
 def _resolve(table: TableSource, data_dir: Path) -> TableSource:
-    """Make the paths in `table` absolute."""
+    """Make the paths in `table` absolute, and download those on the Hub."""
+    if isinstance(table, str) and (url := hub.URL.fullmatch(table)):
+        return str(hub.download(url))
     if isinstance(table, str | os.PathLike):
         return str(data_dir.expanduser().absolute() / Path(table).expanduser())
     return [_resolve(part, data_dir) for part in table] if isinstance(table, list | tuple) else table

@@ -1,15 +1,12 @@
 """Where a graph comes from: the settings under `entities`, `pairs`, `nodes` and `edges`."""
 
-import os
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from kglink.data.importing.conditions import Where
 from kglink.data.tables import TableFormat
-from kglink.errors import InputError
 from kglink.schema import SPLITS, Split
 from kglink.support.settings import Settings
 
@@ -209,40 +206,3 @@ class PairSource(TripleSource):
     @property
     def has_triples(self) -> bool:
         return bool(self.files) or self.join is not None
-
-
-SPLIT_NAMES: dict[Split, tuple[str, ...]] = {
-    "train": ("train", "training"),
-    "valid": ("valid", "validation", "val", "dev"),
-    "test": ("test", "testing"),
-}
-
-
-def sources_of(path: str | os.PathLike[str]) -> dict[str, Any]:
-    """The config of a folder of train, valid and test files, or of one triple file."""
-    path = Path(path).expanduser().absolute()
-    pair: dict[str, Any] = {"head": "entity", "tail": "entity"}
-    if path.is_dir():
-        pair |= _split_files(path, "")
-        if "train" not in pair:
-            raise InputError(f"{path}: no file named train.*, such as train.tsv, is in this folder")
-        if false_triples := _split_files(path, "_negatives"):
-            pair["false_triples"] = false_triples
-    elif path.exists():
-        pair["file"] = path.name
-    else:
-        raise InputError(f"{path}: no such file or folder")
-    data_dir = path if path.is_dir() else path.parent
-    return {"data_dir": str(data_dir), "entities": {"entity": {}}, "pairs": {"links": pair}}
-
-
-def _split_files(folder: Path, suffix: str) -> dict[str, str]:
-    names = sorted(path.name for path in folder.iterdir() if path.is_file())
-    files: dict[str, str] = {}
-    for split, stems in SPLIT_NAMES.items():
-        found = [name for name in names if name.lower().split(".")[0] in [stem + suffix for stem in stems]]
-        if len(found) > 1:
-            raise InputError(f"{folder}: {' and '.join(found)} could each be {split}; name one in a config")
-        if found:
-            files[split] = found[0]
-    return files

@@ -7,7 +7,7 @@ from pydantic import NonNegativeInt, field_validator
 
 from kglink.support.settings import Settings
 
-FileType = Literal["delimited", "jsonl", "parquet", "xlsx", "ntriples"]
+FileType = Literal["delimited", "jsonl", "parquet", "arrow", "xlsx", "ntriples", "turtle"]
 Kind = Literal["triples", "entities"]
 
 DELIMITERS = {"tab": "\t", "comma": ",", "semicolon": ";", "pipe": "|", "space": " "}
@@ -15,6 +15,7 @@ DELIMITERS = {"tab": "\t", "comma": ",", "semicolon": ";", "pipe": "|", "space":
 MAX_LINE = 16_000_000  # characters
 MAX_CELL = 4_000_000  # characters
 MAX_COLUMNS = 20_000
+MAX_JSON = 200_000_000  # characters of a JSON array or graph, which is held whole
 
 
 class TableFormat(Settings):
@@ -22,20 +23,22 @@ class TableFormat(Settings):
 
     `header` is whether the first row names the columns, or else their names. `quoting` is whether double
     quotes enclose cells. `sheet` is a name, or a number from 1. `skip` counts the lines above the table.
+    `short_rows` lets a row leave out the blank cells at its end.
     """
 
     type: FileType | None = None
     delimiter: str | None = None
     header: bool | list[str] | None = None
     encoding: str | None = None
-    quoting: bool | None = None
+    quoting: bool | Literal["backslash"] | None = None
     sheet: str | None = None
     skip: NonNegativeInt | None = None
+    short_rows: bool | None = None
 
     @field_validator("type", mode="before")
     @classmethod
     def _accept_suffixes(cls, value: object) -> object:
-        return "delimited" if value in ("csv", "tsv") else value
+        return {"csv": "delimited", "tsv": "delimited", "json": "jsonl"}.get(str(value), value)
 
     @field_validator("delimiter")
     @classmethod
@@ -43,8 +46,10 @@ class TableFormat(Settings):
         if value is None:
             return None
         value = "\t" if value == r"\t" else DELIMITERS.get(value, value)
-        if len(value) != 1 or value in '"\r\n\0' or not value.encode(errors="ignore"):
-            raise ValueError(f"give one character other than a quote, or one of {', '.join(DELIMITERS)}")
+        if (len(value) != 1 and value != "::") or value in '"\r\n\0' or not value.encode(errors="ignore"):
+            raise ValueError(
+                f"give one character other than a quote, '::', or one of {', '.join(DELIMITERS)}"
+            )
         return value
 
     @field_validator("encoding")
@@ -66,6 +71,7 @@ class Request:
     expect: tuple[str, ...] = ()
     kind: Kind = "triples"
     key: str = ""
+    streaming: bool = False
 
     def setting(self, name: str, value: object = None) -> str:
         """A setting of the format, as a message shows it."""

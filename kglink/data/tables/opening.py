@@ -2,35 +2,43 @@
 
 import hashlib
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
+from kglink.data.files.finding import find_files, is_files
+from kglink.data.files.foreign import foreign_format
+from kglink.data.files.unpacking import open_file, reading, suffix
 from kglink.data.tables.format import FileType, Kind, Request, TableFormat
-from kglink.data.tables.readers.columnar import open_memory, open_parquet
+from kglink.data.tables.readers.columnar import open_arrow, open_memory, open_parquet
 from kglink.data.tables.readers.delimited import open_delimited
 from kglink.data.tables.readers.excel import open_excel
-from kglink.data.tables.readers.jsonl import open_jsonl
-from kglink.data.tables.source_files import find_files, is_files, open_file, reading, suffix
-from kglink.data.tables.table import Part, Table
+from kglink.data.tables.readers.json_rows import open_json
+from kglink.data.tables.readers.rdf import open_rdf
+from kglink.data.tables.table import EmptyError, Part, Table
 from kglink.errors import InputError
 from kglink.support.hashing import digest
 
-READERS = {"delimited": open_delimited, "jsonl": open_jsonl, "parquet": open_parquet, "xlsx": open_excel}
-SUFFIXES: dict[str, FileType] = {
-    ".jsonl": "jsonl",
-    ".ndjson": "jsonl",
-    ".json": "jsonl",
-    ".nt": "ntriples",
-    ".parquet": "parquet",
-    ".xlsx": "xlsx",
+STATEMENT = rb"(?:#.*\n\s*)*+(?:<\w+:[^>\s]*>|_:\S+)\s+<\w+:[^>\s]*>\s+[<_\"].*\.\s*(#|\n|$)"
+JSON = rb'[\[\s]*\{\s*"[^"]*"\s*:|\[[\[\s]*("[^"]*"|-?[\d.]+)\s*,(?!.*\]\t)'
+# For each type: its reader, its suffixes, and a pattern for its first bytes.
+TYPES: dict[FileType, tuple[Callable[[Path, Request], Part], str, bytes]] = {
+    "parquet": (open_parquet, ".parquet", rb"PAR1\x15"),
+    "arrow": (open_arrow, ".arrow .feather", rb"ARROW1\0|\xff{4}"),
+    "xlsx": (open_excel, ".xlsx", rb"PK\x03\x04"),
+    "turtle": (
+        partial(open_rdf, is_turtle=True),
+        ".ttl .trig",
+        rb"(?i)(?:#.*\n\s*)*+@?(prefix +\S*:|base) *<",
+    ),
+    "ntriples": (open_rdf, ".nt .nq", STATEMENT),
+    "jsonl": (open_json, ".jsonl .ndjson .json", JSON),
+    "delimited": (open_delimited, "", rb""),
 }
-UNSUPPORTED = {".xls", ".ods", ".zip", ".zst", ".ttl", ".rdf", ".owl", ".xml", ".nq"}
-STATEMENT = re.compile(
-    rb"(?:#.*\n\s*)*+(?:<\w+:[^>\s]*>|_:\S+)\s+<\w+:[^>\s]*>\s+[<_\"].*\.\s*$", re.MULTILINE
-)
 # A smaller file is known by its bytes, so that a copy is the same file. A larger one would delay every start.
 HASHED_BYTES = 256 << 20
 
@@ -42,52 +50,66 @@ def open_table(
     expect: Iterable[str] = (),
     kind: Kind = "triples",
     key: str = "",
+    streaming: bool = False,
 ) -> Table:
     """Open a path, a glob, a list of them, a DataFrame, an Arrow table, a Dataset or an IterableDataset.
 
     `expect` has the column names that the caller will ask for, and `kind` says what the rows are; both help
-    to find the header. `key` is the dotted config key that holds `format`, for messages.
+    to find the header. `key` is the dotted config key that holds `format`, for messages. With `streaming`,
+    a file's layout is judged by its start, with no pass over all of it.
     """
-    request = Request(format or TableFormat(), tuple(map(str, expect)), kind, key)
+    request = Request(format or TableFormat(), tuple(map(str, expect)), kind, key, streaming)
     if not is_files(source):
         part = open_memory(source, request)
         return Table(part.name, [part], request)
-    parts = [_open_file(path, request) for path in find_files(source, key)]
+    parts: list[Part] = []
+    empty = []
+    for path in find_files(source, key):
+        try:
+            parts.append(_open_part(path, request, parts[0] if parts else None))
+        except EmptyError as error:
+            empty.append(error)
+    if not parts:
+        raise empty[0]
+    parts[0].notes += [f"{error}, so this file is skipped" for error in empty[:3]]
     more = f" and {len(parts) - 1} more" if len(parts) > 1 else ""
     return Table(parts[0].name + more, parts, request)
 
 
-def _open_file(path: Path, request: Request) -> Part:
-    type = request.format.type or _find_type(path, request)
-    if type == "ntriples":
-        from kglink.data.tables.readers.ntriples import open_ntriples  # rdflib is slow to import
-
-        return open_ntriples(path, request)
-    return READERS[type](path, request)
+def _open_part(path: Path, request: Request, first: Part | None) -> Part:
+    """A `first` file that has only a header, as Neo4j's may, names the columns of the others."""
+    reader = TYPES[_find_type(path, request)][0]
+    part = reader(path, request)
+    shares_names = first and {*map(str.casefold, first.columns)} & {*map(str.casefold, part.columns)}
+    if first and first.has_header and not shares_names and not any(first.read(first.columns)):
+        named = request.format.model_copy(update={"header": first.columns})
+        part = reader(path, replace(request, format=named))
+        first.notes.append(f"{first.name}: has only a header, which names the columns of the other files")
+    return part
 
 
 def _find_type(path: Path, request: Request) -> FileType:
     """By the first bytes where they tell, and else by the name."""
-    if suffix(path) in UNSUPPORTED:
-        raise InputError(
-            f"{path}: {suffix(path)} files cannot be read. Save it as TSV, CSV, JSON Lines, Parquet, xlsx or "
-            f"N-Triples; if it is one of these, set {request.setting('type')}."
-        )
+    format = request.format
     with open_file(path) as file:
         start = file.read(4096)
-    if start.startswith(b"PAR1\x15"):
-        return "parquet"
-    if start.startswith(b"PK\x03\x04"):
-        return "xlsx"
-    if request.format.delimiter:
-        return "delimited"
-    # Without its zero bytes and byte-order mark, ASCII looks the same in every encoding.
-    start = start.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n")
-    if re.match(rb'(\[\s*)?\{\s*"[^"]*"\s*:', start):
-        return "jsonl"
-    if STATEMENT.match(start):
-        return "ntriples"
-    return SUFFIXES.get(suffix(path), "delimited")
+    if not start:
+        raise EmptyError(f"{path}: there are no rows")
+    if start.startswith(b"version https://git-lfs."):
+        raise InputError(f"{path}: this is a Git LFS pointer, not the data. `git lfs pull` fetches the file.")
+    if format.type:
+        return format.type
+    if not (format.delimiter or format.skip) and (problem := foreign_format(start, bool(request.expect))):
+        raise InputError(f"{path}: {problem} If it is a table after all, set {request.setting('type')}.")
+    binary: list[FileType] = ["parquet", "arrow", "xlsx"]
+    found = [type for type in binary if re.match(TYPES[type][2], start)]
+    if not format.delimiter:
+        # Without its zero bytes and byte-order mark, ASCII looks the same in every encoding.
+        text = start.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n")
+        found += ["turtle"] if suffix(path) in (".ttl", ".trig") else []  # It may begin like N-Triples.
+        found += [type for type, (*_, pattern) in TYPES.items() if pattern and re.match(pattern, text)]
+        found += [type for type, (_, suffixes, _) in TYPES.items() if suffix(path) in suffixes.split()]
+    return found[0] if found else "delimited"
 
 
 def fingerprint(source: Any, format: TableFormat | None = None) -> str:

@@ -11,6 +11,10 @@ from kglink.data.tables.format import Request
 from kglink.errors import InputError, suggest
 
 
+class EmptyError(InputError):
+    """A file has no rows, and so no columns."""
+
+
 @dataclass(frozen=True)
 class Rows:
     """Rows of one file. `lines [n]` has the line, from 1, on which each starts; without lines, its row."""

@@ -21,6 +21,19 @@ def test_files_of_a_glob_are_aligned_by_name(write, read):
     assert places == [f"{first}, line 2", f"{second}, line 3"]
 
 
+def test_a_first_file_with_only_a_header_names_the_columns_of_the_rest(write, read):
+    table = read([write(":START_ID,:END_ID,:TYPE\n", "h.csv"), write("a,b,likes\nb,c,likes\n", "p.csv")])
+    assert table.columns == [":START_ID", ":END_ID", ":TYPE"]
+    assert table.rows == [["a", "b", "likes"], ["b", "c", "likes"]]
+
+
+def test_empty_parts_are_skipped(write, read):
+    paths = [write(text, f"{number}.csv") for number, text in enumerate(["", "head,tail\na,b\n", "\n"])]
+    assert read(paths).rows == [["a", "b"]]
+    with pytest.raises(InputError, match="no rows"):
+        read(paths[::2])
+
+
 def test_files_with_other_columns_are_refused(write):
     with pytest.raises(InputError, match=r"b\.csv: its columns .* differ from those of .*a\.csv"):
         open_table([write("head,tail\na,b\n", "a.csv"), write("head,tail,x\na,b,c\n", "b.csv")])
@@ -30,7 +43,8 @@ def test_a_missing_file_suggests_the_nearest(write):
     folder = write("", "train.tsv").parent
     with pytest.raises(InputError, match=r"pairs\.p: no file .*trian\.tsv.*'train\.tsv'"):
         open_table(folder / "trian.tsv", key="pairs.p")
-    with pytest.raises(InputError, match="not a regular file"):
+    write("", "notes.txt")
+    with pytest.raises(InputError, match=r"not a regular file.*It holds notes\.txt, train\.tsv"):
         open_table(folder)
 
 
@@ -69,7 +83,7 @@ def test_the_fingerprint_of_a_frame():
     assert of("x", "y") == of("x", "y") != of("x", "z")
 
 
-@pytest.mark.parametrize("settings", [{"delimiter": "::"}, {"encoding": "rot13"}, {"skip": -1}, {"sep": ","}])
+@pytest.mark.parametrize("settings", [{"delimiter": "ab"}, {"encoding": "rot13"}, {"skip": -1}, {"sep": ","}])
 def test_bad_settings_name_their_key(settings):
     with pytest.raises(InputError, match=rf"^format\.{next(iter(settings))}: "):
         TableFormat.parse(settings, "format")

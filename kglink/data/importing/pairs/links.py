@@ -27,7 +27,7 @@ from kglink.data.importing.selection import (
     select,
     where_notes,
 )
-from kglink.data.importing.sources import Separators, TableSource, TripleSource
+from kglink.data.importing.sources import PairSource, Separators, TableSource, TripleSource
 from kglink.data.importing.vocabulary import Vocabulary
 from kglink.data.store import is_list
 from kglink.data.tables import Rows, Table, open_table
@@ -76,10 +76,11 @@ class LinkReader:
         return table, where
 
     def _table(self, file: TableSource, where: Where) -> Table:
-        format = self.source.format
+        source, format = self.source, self.source.format
         named = self.named.of(file, format) if self.named else []
-        expect = real_columns([*triple_names(self.source), *where, *named])
-        return open_table(file, format, expect=expect, kind="triples", key=self.key)
+        expect = real_columns([*triple_names(source), *where, *named])
+        streaming = isinstance(source, PairSource) and source.streaming and file is source.files["train"]
+        return open_table(file, format, expect=expect, kind="triples", key=self.key, streaming=streaming)
 
     def _uses(self, split: Split, table: Table, where: Where) -> Uses:
         if split not in self._known_uses:

@@ -8,11 +8,12 @@ from datetime import datetime, time
 from itertools import islice
 from pathlib import Path
 from typing import Any
+from zipfile import ZipFile
 
+from kglink.data.files.unpacking import open_file
 from kglink.data.tables.cell_types import as_text
-from kglink.data.tables.format import Request
+from kglink.data.tables.format import MAX_COLUMNS, MAX_LINE, Request
 from kglink.data.tables.readers.grid import Cells, Grid
-from kglink.data.tables.source_files import open_file, parsing
 from kglink.data.tables.table import Part
 from kglink.errors import InputError, suggest
 
@@ -21,6 +22,7 @@ MAX_ROWS = 1 << 20  # of the format
 
 
 def open_excel(path: Path, request: Request) -> Part:
+    _check_sizes(path)
     with _workbook(path) as workbook:
         title = _choose_sheet(workbook, path, request)
         name = f"{path}, sheet {title!r}" if len(workbook.worksheets) > 1 else str(path)
@@ -42,12 +44,27 @@ def open_excel(path: Path, request: Request) -> Part:
     return Grid(name, "row", padded(sample), cells, request).part()
 
 
+def _check_sizes(path: Path) -> None:
+    """openpyxl holds a whole row, and every shared text, before we see it. So their XML is measured first."""
+    with open_file(path, "an xlsx workbook") as file, ZipFile(file) as workbook:
+        for name in filter(re.compile(r"(?i)(sheet|strings).*\.xml$").search, workbook.namelist()):
+            with workbook.open(name) as xml:
+                size = cells = 0  # of the row or text that goes on in the next block
+                while block := xml.read(1 << 16):
+                    *ended, rest = re.split(rb"<(?:\w+:)?(?:row|si)\b", block)
+                    size, cells = (0, 0) if ended else (size, cells)
+                    size, cells = size + len(rest), cells + len(re.findall(rb"<(?:\w+:)?c\b", rest))
+                    if size > MAX_LINE or cells > MAX_COLUMNS:
+                        raise ValueError(
+                            f"a row passes the limit of {MAX_LINE:,} bytes or {MAX_COLUMNS:,} columns"
+                        )
+
+
 @contextmanager
 def _workbook(path: Path) -> Iterator[Any]:
     from openpyxl import load_workbook
 
-    # openpyxl lets through whatever its zip and XML parsers raise.
-    with open_file(path) as file, parsing(path, "an xlsx workbook", Exception):
+    with open_file(path, "an xlsx workbook") as file:
         with warnings.catch_warnings(action="ignore"):  # about styles, which are of no concern here
             workbook = load_workbook(file, read_only=True, data_only=True)
         with closing(workbook):

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from kglink.data.tables.format import MAX_CELL, MAX_COLUMNS, Request
 from kglink.data.tables.readers.header import find_start, is_guess
-from kglink.data.tables.table import Part, Rows, positions
+from kglink.data.tables.table import EmptyError, Part, Rows, positions
 from kglink.errors import InputError
 
 
@@ -36,14 +36,15 @@ class Grid:
         cells: Callable[[], Iterator[Cells]],
         request: Request,
         advice: str = "",
+        notes: list[str] | None = None,
     ) -> None:
         self.name, self.unit, self.cells, self.request, self.advice = name, unit, cells, request, advice
-        self.notes: list[str] = []
+        self.notes = [] if notes is None else notes
         self._check_sizes(sample)
         listed = zip(sample.rows.to_pylist(), sample.numbers.tolist(), strict=True)
         filled = [(row, number) for row, number in listed if any(row)]
         if not filled:
-            raise InputError(f"{name}: there are no rows" + (" below `skip`" if request.format.skip else ""))
+            raise EmptyError(f"{name}: there are no rows" + (" below `skip`" if request.format.skip else ""))
         rows, numbers = zip(*filled, strict=True)
         place, is_header = find_start(rows, numbers, request)
         self._note_start(rows, numbers, place, is_header)
@@ -52,14 +53,16 @@ class Grid:
         self.places = self._name_columns(rows[place:], numbers[place], bool(is_header))
         self.width = max(self.places.values()) + 1
 
-    def part(self, notes: Sequence[str] = ()) -> Part:
-        self.notes[:0] = notes
+    def part(self) -> Part:
         return Part(self.name, list(self.places), self.read, self.has_header, self.notes)
 
     def read(self, columns: list[str]) -> Iterator[Rows]:
         repeats = 0
         for cells in self.cells():
             self._check_sizes(cells)
+            if self.request.format.short_rows:
+                rows = [row + [""] * (self.width - len(row)) for row in cells.rows.to_pylist()]
+                cells = Cells.of(rows, cells.numbers.tolist())
             starts, numbers = self._whole_rows(cells)
             values = cells.rows.values
             if self.has_header and len(self.places) > 1:
@@ -136,6 +139,9 @@ class Grid:
                 problem = f"a value stands in a column that is otherwise empty: {_show(found)}"
             if numbers[row] == self.first_line and not self.has_header:
                 problem += f". If this is a title, set {self.request.setting('skip', numbers[row])}"
+            elif self.has_header and len(found) < self.width:
+                setting = self.request.setting("short_rows", "true")
+                problem += f". If rows leave out blank cells at their end, set {setting}"
             raise self._error(numbers[row], f"{problem}. {self.advice}".strip())
         return starts, numbers
 

@@ -12,6 +12,8 @@ from kglink.data.tables.readers.text import Lines
 
 OPENED = r' *"(?:[^"]|"")*'
 QUOTED = OPENED + '" *'
+# Unicode keeps these two characters out of all text, so they can stand in while a row is cut.
+ESCAPES = {"\\\\": "\ufffe", '\\"': "\uffff"}
 
 
 class QuoteError(Exception):
@@ -33,6 +35,20 @@ def _any(texts: pa.StringArray, pattern: str) -> bool:
 def _literal(delimiter: str) -> str:
     """The delimiter in a pattern of Arrow's."""
     return rf"\x{{{ord(delimiter):x}}}"
+
+
+def hide_escapes(lines: Lines) -> Lines:
+    """For a file in which a backslash keeps a quote from ending its cell. `split` undoes this."""
+    for escape, stand_in in ESCAPES.items():
+        lines = Lines(pc.replace_substring(lines.texts, escape, stand_in), lines.numbers)
+    return lines
+
+
+def is_well_quoted(batches: Iterable[Lines], delimiter: str) -> bool:
+    try:
+        return all(join_rows(batches, delimiter))
+    except QuoteError:
+        return False
 
 
 def join_rows(batches: Iterable[Lines], delimiter: str) -> Iterator[Lines]:
@@ -68,17 +84,19 @@ def join_rows(batches: Iterable[Lines], delimiter: str) -> Iterator[Lines]:
         raise QuoteError(start, "a quote opens and is never closed")
 
 
-def split(rows: pa.StringArray, delimiter: str, quoting: bool) -> pa.ListArray:
+def split(rows: pa.StringArray, delimiter: str, quoting: bool | str) -> pa.ListArray:
     """Rows [n] -> their trimmed cells [n, any]."""
     if delimiter == " ":
         return pc.ascii_split_whitespace(pc.ascii_trim_whitespace(rows))
-    if not quoting or not pc.any(pc.match_substring(rows, '"')).as_py():
+    if not quoting:
         cells = pc.split_pattern(rows, delimiter)
         return pa.ListArray.from_arrays(cells.offsets, pc.utf8_trim_whitespace(cells.values))
     cells = _split_quoted(rows, delimiter)
     values = pc.ascii_trim(cells.values, " ")
     inner = pc.replace_substring(pc.utf8_slice_codeunits(values, 1, -1), '""', '"')
     values = pc.if_else(pc.starts_with(values, '"'), inner, values)
+    for escape, stand_in in ESCAPES.items() if quoting == "backslash" else ():
+        values = pc.replace_substring(values, stand_in, escape[1])
     return pa.ListArray.from_arrays(cells.offsets, pc.utf8_trim_whitespace(values))
 
 
@@ -92,6 +110,10 @@ def _split_quoted(rows: pa.StringArray, delimiter: str) -> pa.ListArray:
     ended = pc.binary_join_element_wise(rows, delimiter, "")
     marked = pc.replace_substring_regex(ended, rf"({QUOTED}|[^{mark}]*){mark}", "\\1\0")
     return pc.split_pattern(pc.utf8_slice_codeunits(marked, 0, -1), "\0")
+
+
+def has(lines: Lines, text: str) -> bool:
+    return bool(pc.any(pc.match_substring(lines.texts, text)).as_py())
 
 
 def is_quoted(batches: Iterable[Lines], delimiter: str) -> bool | None:

@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from kglink.data.tables import open_table
 from kglink.data.tables.format import MAX_CELL, MAX_COLUMNS, MAX_LINE
 from kglink.errors import InputError
 
@@ -92,6 +93,38 @@ def test_any_delimiter_can_be_set(write, read, delimiter):
     assert read(path, delimiter=delimiter).rows == [[f"a{delimiter}b", "c"]]
 
 
+def test_double_colons_separate_cells_only_where_nothing_else_does(write, read):
+    assert read(write("1::7::4\n2::9::5\n")).rows == [["1", "7", "4"], ["2", "9", "5"]]
+    films = write("1::Heat, The (1995)::Crime|War\n2::Up (2009)::Comedy\n", "movies.dat")
+    assert read(films, kind="entities").rows[0] == ["1", "Heat, The (1995)", "Crime|War"]
+    for delimiter in "\t, ":
+        rows = [["Gene::1", "binds", "Gene::2"], ["Gene::2", "binds", "Gene::3"]]
+        assert read(write("\n".join(map(delimiter.join, rows)))).rows == rows
+
+
+def test_backslashes_escape_quotes_only_where_nothing_else_fits(write, read):
+    escaped = write('head,tail\n"say \\"a, b\\"",c\n"C:\\\\",d\n')
+    assert read(escaped).rows == [['say "a, b"', "c"], ["C:\\", "d"]]
+    assert read(write('head,tail\n"C:\\",d\n')).rows == [["C:\\", "d"]]
+    assert read(write('head\ttail\n"5\\" disk"\tb\n'), quoting="backslash").rows == [['5" disk', "b"]]
+
+
+def test_rows_may_leave_out_their_last_cells_on_request(write, read):
+    path = write("id\tname\tsynonym\na\tAsh\tash tree\nb\tBirch\n")
+    with pytest.raises(InputError, match=r"line 3: .*`format\.short_rows: true`"):
+        read(path, kind="entities")
+    assert read(path, kind="entities", short_rows=True).rows[1] == ["b", "Birch", ""]
+
+
+@pytest.mark.parametrize("line", ["a\tr\tb\n", '"a"\t"r"\t"b"\n', '"a","r","b"\n', '["a", "r", "b"]\n'])
+def test_a_stream_starts_without_a_pass_over_the_file(write, small_batches, line):
+    path = write(gzip.compress(line.encode() * 200_000)[:-12])  # The damage at its end shows any pass.
+    batches = open_table(path, streaming=True).batches()
+    assert next(batches).table.to_pylist()[0] == {"1": "a", "2": "r", "3": "b"}
+    with pytest.raises(InputError, match="cannot read"):
+        next(open_table(path).batches())
+
+
 def test_windows_1252_that_shows_only_on_the_last_line(write, read, small_batches):
     table = read(write((HEADER + "a\tr\tb\n" * 100 + "a\tr\tcafé €").encode("cp1252")))
     assert table.rows[-1][2] == "café €"
@@ -99,7 +132,7 @@ def test_windows_1252_that_shows_only_on_the_last_line(write, read, small_batche
 
 
 def test_damaged_utf8_is_not_taken_for_windows_1252(write, read):
-    with pytest.raises(InputError, match=r"line 3: this is not utf-8 text.*format\.encoding"):
+    with pytest.raises(InputError, match=r"line 2: this is not cp1252 text.*format\.encoding"):
         read(write(f"{HEADER}é\tr\tb\n".encode() + b"\xe9\tr\tb\n"))
 
 

@@ -1,6 +1,7 @@
-"""JSON Lines, Parquet, xlsx, N-Triples and tables in memory."""
+"""JSON, Parquet, Arrow, xlsx and tables in memory."""
 
 import json
+import zipfile
 from datetime import datetime
 
 import datasets
@@ -10,7 +11,7 @@ import pyarrow as pa
 import pytest
 
 from kglink.data.tables import open_table
-from kglink.data.tables.format import MAX_CELL
+from kglink.data.tables.format import MAX_CELL, MAX_COLUMNS, MAX_LINE
 from kglink.errors import InputError
 
 
@@ -42,7 +43,7 @@ def test_json_columns_have_one_type_in_all_batches(write, read, small_batches):
     ],
 )
 def test_json_values_that_no_type_holds_become_text(write, read, values, expected):
-    table = read(write(json_lines({"x": value} for value in values)))
+    table = read(write(json_lines({"x": value} for value in values)), kind="entities")
     assert table.rows == [[value] for value in expected]
     assert "read as text" in table.notes[0]
 
@@ -62,6 +63,78 @@ def test_json_lists_are_rows_without_a_header(write, read):
 def test_a_bad_json_line_is_named(write, read, line):
     with pytest.raises(InputError, match=r"t\.jsonl, line 3: "):
         read(write(f'{{"a": 1}}\n\n{line}\n', "t.jsonl"))
+
+
+LINKS = [{"source": "007", "target": "b"}, {"source": "b", "target": "c"}]
+
+
+@pytest.mark.parametrize("name", ["g.json", "g.txt"])
+@pytest.mark.parametrize("indent", [None, 2])
+@pytest.mark.parametrize(
+    "value", [LINKS, [["007", "b"], ["b", "c"]], {"nodes": [{"id": "b"}], "links": LINKS}, {"edges": LINKS}]
+)
+def test_one_json_value(write, read, value, indent, name):
+    assert read(write(json.dumps(value, indent=indent), name)).rows == [["007", "b"], ["b", "c"]]
+
+
+def test_node_link_json_has_two_tables(write, read):
+    path = write(json.dumps({"directed": False, "nodes": [{"id": "b", "size": 2}], "links": LINKS}))
+    assert read(path, kind="entities").rows == [["b", 2]]
+    assert "`symmetric: true`" in read(path).notes[0]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('{"a": ["b", "c"], "b": ["c"]}', "one JSON object with no `links`"),
+        ('{"head": {"0": "a"}, "tail": {"0": "b"}}', 'orient="records"'),
+        (json.dumps(LINKS, indent=1)[:-9], "as JSON: EOF"),
+    ],
+)
+def test_json_that_has_no_rows(write, read, text, message):
+    with pytest.raises(InputError, match=message):
+        read(write(text))
+
+
+def test_nested_json_is_no_id(write):
+    path = write(json_lines([{"head": "a", "tail": {"id": "b"}, "more": [{"id": "c"}]}] * 2))
+    rows = next(open_table(path).batches())
+    assert rows.ids("head").to_pylist() == ["a", "a"]
+    for column in ("tail", "more"):
+        with pytest.raises(InputError, match=f"column '{column}': an id must be text.*nested JSON"):
+            rows.ids(column)
+
+
+@pytest.mark.parametrize("compression", ["uncompressed", "zstd"])
+def test_arrow_files_and_streams(tmp_path, read, compression):
+    table = pa.table({"head": pa.array(["a", "007", "a"]).dictionary_encode(), "tail": [1, 2, 3]})
+    options = pa.ipc.IpcWriteOptions(compression=None if compression == "uncompressed" else compression)
+    for name, new in [("file", pa.ipc.new_file), ("stream", pa.ipc.new_stream)]:
+        with new(tmp_path / name, table.schema, options=options) as writer:
+            writer.write_table(table, 2)
+        assert read(tmp_path / name).rows == [["a", 1], ["007", 2], ["a", 3]]
+
+
+def test_class_labels_give_their_names(tmp_path, read):
+    label = datasets.ClassLabel(names=["cites", "wrote"])
+    features = datasets.Features({"relation": label, "tags": datasets.List(label)})
+    dataset = datasets.Dataset.from_dict({"relation": [1, -1, 0], "tags": [[0, 1], None, []]}, features)
+    dataset.to_parquet(tmp_path / "t.parquet")
+    dataset.save_to_disk(tmp_path / "saved")
+    for source in [dataset, dataset.to_iterable_dataset(), tmp_path / "t.parquet", tmp_path / "saved"]:
+        assert read(source).rows == [["wrote", ["cites", "wrote"]], [None, None], ["cites", []]]
+
+
+@pytest.mark.parametrize(
+    "cells", [b"x" * (MAX_LINE + 70_000), b"</t></is></c><c><is><t>" * 2 * MAX_COLUMNS], ids=["long", "wide"]
+)
+def test_a_huge_xlsx_row_is_refused_before_it_is_parsed(tmp_path, read, cells):
+    pd.DataFrame({"head": ["a"], "tail": ["HUGE"]}).to_excel(tmp_path / "small.xlsx")
+    with zipfile.ZipFile(tmp_path / "small.xlsx") as small, zipfile.ZipFile(tmp_path / "t.xlsx", "w") as huge:
+        for name in small.namelist():
+            huge.writestr(name, small.read(name).replace(b"HUGE", cells))
+    with pytest.raises(InputError, match="a row passes the limit"):
+        read(tmp_path / "t.xlsx")
 
 
 def test_parquet_as_pandas_saves_a_filtered_frame(tmp_path, read):
@@ -102,23 +175,6 @@ def test_one_of_several_sheets_must_be_chosen(tmp_path, read):
     with pytest.raises(InputError, match="Did you mean 'New'"):
         read(path, sheet="News")
     assert read(path, sheet="new").rows == read(path, sheet=2).rows == [["New", "b"]]
-
-
-def test_n_triples_keep_blank_nodes_and_count_literals(write, read):
-    table = read(
-        write('_:b1 <urn:p> <urn:caf\\u00E9> .\n_:b1 <urn:q> "x"@en .\n<urn:a> <urn:p> _:b1 . # c\n')
-    )
-    assert table.rows == [["_:b1", "urn:p", "urn:café"], ["urn:a", "urn:p", "_:b1"]]
-    assert table.lines == [1, 3]
-    assert "skipped 1 statement(s)" in table.notes[0]
-
-
-@pytest.mark.parametrize(
-    "line", ["<urn:a> <urn:p> .", "<urn:a> <urn:p> <urn:b>", "<urn:\\UFFFFFFFF> <urn:p> _:b ."]
-)
-def test_a_bad_statement_is_named(write, read, line):
-    with pytest.raises(InputError, match="line 2: not an N-Triples statement"):
-        read(write(f"<urn:a> <urn:p> <urn:b> .\n{line}\n", "t.nt"))
 
 
 def test_data_frames(read):

@@ -109,7 +109,7 @@ def test_n_triples(tmp_path, seed):
     rng = random.Random(seed)
     triples = [[f"urn:x:{cell}" for cell in row] for row in random_triples(rng, PLAIN_IDS)]
     text = "# a comment\n" + "".join(" ".join(f"<{cell}>" for cell in row) + " .\n" for row in triples)
-    assert read_triples(save_text(rng, tmp_path, text, ".nt")) == (triples, list(range(2, len(triples) + 2)))
+    assert read_triples(save_text(rng, tmp_path, text, ".nt")) == (triples, list(range(1, len(triples) + 1)))
 
 
 @pytest.mark.parametrize("seed", range(10))

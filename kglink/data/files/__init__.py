@@ -1,0 +1,1 @@
+"""Which files a source names: paths, globs, folders, archives and data sets on the Hub."""

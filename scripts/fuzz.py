@@ -31,11 +31,12 @@ SNIPPETS = [
     *["&a ", "*a", "<<: ", "!!binary ", "!!set ", "? ", "---\n", "2020-13-45", "0x", "~"],
 ]
 FORMATS: dict[str, list[Any]] = {
-    "type": ["delimited", "jsonl", "parquet", "xlsx", "ntriples"],
-    "delimiter": ["tab", ",", ";", "|", " ", "\\", "é", "a", "^", "\ud800"],
+    "type": ["delimited", "jsonl", "parquet", "arrow", "xlsx", "ntriples", "turtle"],
+    "delimiter": ["tab", ",", ";", "|", " ", "\\", "é", "a", "^", "::", "\ud800"],
     "header": [True, False, [], [""], ["a"], ["a", "a"], ["head", "relation", "tail"]],
     "encoding": ["utf-8", "utf-8-sig", "utf-16", "utf-32", "utf-7", "latin-1", "shift_jis", "idna", "hex"],
-    "quoting": [True, False],
+    "quoting": [True, False, "backslash"],
+    "short_rows": [True],
     "sheet": ["1", "0", "Sheet1", ""],
     "skip": [0, 1, 2, 10**30],
 }
@@ -77,7 +78,8 @@ def sample_tables() -> list[tuple[str, bytes]]:
     frame = pd.DataFrame(
         {"head": ["007", "Zoë", 'a "b",\nc'], "relation": ["r", "r", ""], "tail": [1, 2, None]}
     )
-    workbook = io.BytesIO()
+    workbook, arrow = io.BytesIO(), io.BytesIO()
+    frame.to_feather(arrow)
     frame.to_excel(workbook, index=False)
     return [
         *((".csv", frame.to_csv(sep=mark, index=False).encode()) for mark in ",;\t|"),
@@ -87,6 +89,12 @@ def sample_tables() -> list[tuple[str, bytes]]:
         (".jsonl", frame.to_json(orient="records", lines=True).encode()),
         (".jsonl", b'{"id": 1, "v": [1, 2.5]}\n{"id": "a", "v": [], "o": {"k": null}}\n["x", 1]\n'),
         (".nt", b'<urn:a> <urn:p> _:b .\n_:b <urn:p> "x"@en .\n<urn:\\u00e9> <urn:p> <urn:c> .\n'),
+        (".ttl", b'@prefix : <urn:> .\n:a :p :b, [ :q "x" ] ; a :c .\n'),
+        (".json", frame.to_json(orient="records", indent=1).encode()),
+        (".json", b'{"nodes": [{"id": 1}], "links": [{"source": 1, "target": "a"}]}'),
+        (".csv", b'a,b\n"x \\"y\\"",c\n'),
+        (".dat", b"1::2::5\n2::3::4\n"),
+        (".arrow", arrow.getvalue()),
         (".parquet", frame.to_parquet()),
         (".xlsx", workbook.getvalue()),
     ]

@@ -314,6 +314,7 @@ def test_a_folder_needs_no_config(write, spelled, tmp_path):
     assert spelled(graph, split="test", false=True) == {("d", "s", "b")}
 
     write("g[1]/train.csv", "a,r,b\n")
+    write("notes.txt", "")
     for path, message in [
         ("g[1]", "train.csv and train.txt"),
         (".", "no file named train"),

@@ -50,12 +50,11 @@ def test_an_endless_dataset_is_read_only_as_far_as_needed(graph_of, tiny_chunks,
 
 def test_a_text_file_is_read_only_as_far_as_needed(graph_of, tmp_path):
     rows = "head\trelation\ttail\n" + '"e1"\t"r0"\t"e2"\n' * 1_000_000
-    (path := tmp_path / "links.tsv.gz").write_bytes(
-        gzip.compress(rows.encode(), 1)[:-12]
-    )  # Its end is damaged.
+    path = tmp_path / "links.tsv.gz"
+    path.write_bytes(gzip.compress(rows.encode(), 1)[:-12])  # The damage at its end shows any pass.
     graph = graph_of(IDS, train=path, **SETTINGS)
     assert "pairs.links.stream" in graph.describe()
-    assert next(graph.stream("links").chunks())[0][0].tolist() == [1, 1, 2]
+    assert next(graph.stream("links").chunks())[0][0].tolist() == [1, 0, 2]
 
 
 def test_unknown_ids_stop_a_stream_unless_they_are_to_be_skipped(graph_of, capsys):

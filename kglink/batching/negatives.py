@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import NonNegativeInt, StrictBool
 
 from kglink.data.graph import Graph
-from kglink.data.ragged import distinct, places_in_runs
+from kglink.data.ragged import distinct
 from kglink.data.triples import Triples
 from kglink.schema import ANSWER, GIVEN, Pair, Side
 from kglink.support.settings import Settings
@@ -80,8 +80,9 @@ def draw_candidates(
             if lists := mined.get((pair.name, side)):
                 chosen[type].append(lists.draw(query_codes(pair, side, rows), negatives.hard, random))
             if negatives.false_triples and len(false := graph.known(pair.name, side, "false")):
-                found = false.of(rows[:, GIVEN[side]], rows[:, 1])
-                chosen[type].append(_some_of_each(*found, negatives.false_triples, random))
+                chosen[type].append(
+                    false.draw(rows[:, GIVEN[side]], rows[:, 1], negatives.false_triples, random)
+                )
 
     candidates, weights = {}, {}
     for type in filter(answers.__contains__, chosen):
@@ -95,11 +96,3 @@ def draw_candidates(
         weights[type] = np.full(len(candidates[type]), entities / max(len(uniform), 1), np.float32)
         weights[type][np.searchsorted(candidates[type], certain)] = 1
     return candidates, weights
-
-
-def _some_of_each(
-    rows: np.ndarray, values: np.ndarray, count: int, random: np.random.Generator
-) -> np.ndarray:
-    """At most `count` of the values of each row, at random."""
-    order = np.lexsort((random.random(len(rows)), rows))
-    return values[order][places_in_runs(rows[order]) < count]

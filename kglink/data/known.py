@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kglink.data.ragged import distinct, is_among, ranges
+from kglink.data.ragged import distinct, is_among, places_in_runs, ranges
 from kglink.schema import ANSWER, GIVEN, Pair, Schema, Side
 
 SIEVE_SIZE = 1 << 16
+HUB = 16  # In a draw, a query is a hub if it has this many times the answers that are wanted.
 
 
 @dataclass(frozen=True)
@@ -97,6 +98,19 @@ class KnownAnswers:
         hub_rows, hub_columns = np.nonzero(is_among(bases[hubs, None] + candidates, self.keys))
         rows = np.concatenate([rows[found], hubs[hub_rows]])
         return order[rows], np.concatenate([columns[found], hub_columns])
+
+    def draw(
+        self, given: np.ndarray, relations: np.ndarray, count: int, random: np.random.Generator
+    ) -> np.ndarray:
+        """At most `count` of each query's answers at random, in one flat array. A hub's may repeat."""
+        bases = self.packing.pack(given, relations, 0)
+        firsts, counts = self._runs(bases, 0, self.packing.answers)
+        hubs = counts > HUB * count
+        # Most queries have few answers, which are shuffled. A hub's are too many to list.
+        rows, answers = self._expand(bases, firsts, np.where(hubs, 0, counts))
+        shuffled = answers[np.lexsort((random.random(len(rows)), rows))]
+        places = firsts[hubs] + random.integers(counts[hubs], size=(count, hubs.sum()))
+        return np.append(shuffled[places_in_runs(rows) < count], self.keys[places] - bases[hubs])
 
     def contains(self, given: np.ndarray, relations: np.ndarray, answers: np.ndarray) -> np.ndarray:
         """Whether each of `answers` [m] is a known answer of its query: bool [m]."""

@@ -58,6 +58,21 @@ def test_among_stays_bounded_when_a_query_has_a_million_answers():
     assert peak < 1_000_000
 
 
+def test_a_draw_does_not_list_the_answers_of_a_hub():
+    """Entity 0 has a million even answers, entity 1 has six odd ones, and entity 2 has one."""
+    packing, random = Packing(1, 2_000_000), np.random.default_rng(0)
+    keys = [np.arange(0, 2_000_000, 2), packing.pack(1, 0, np.arange(1, 12, 2)), [packing.pack(2, 0, 99)]]
+    known, given = KnownAnswers(np.concatenate(keys), packing), np.array([1, 2, 3] + [0] * 500)
+    tracemalloc.start()
+    drawn = known.draw(given, 0 * given, 4, random)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1_000_000
+    odd, even = set(drawn[drawn % 2 == 1].tolist()), drawn[drawn % 2 == 0]
+    assert len(odd) == 5 and 99 in odd and odd < {1, 3, 5, 7, 9, 11, 99}
+    assert len(even) == 2000 and np.histogram(even, 4, (0, 2_000_000))[0].min() > 400
+
+
 @pytest.mark.parametrize("side", ["head", "tail"])
 @pytest.mark.parametrize("which", ["train", "all", "false"])
 def test_a_graph_knows_its_triples_and_their_symmetric_reverses(graph_of, random_triples, side, which):

@@ -112,6 +112,16 @@ def plain_rules(graph, pair, longest):
     return {rule: count / (tries[rule] + 5) for rule, count in hits.items() if count >= 2}
 
 
+def test_rules_are_counted_exactly_when_a_query_nominates_only_some(toy_graph, monkeypatch):
+    monkeypatch.setattr(paths, "CHUNK", 7)
+    pair, world = toy_graph.schema.pairs["wrote"], kglink.World()
+    whole = paths.Paths(4).fit(toy_graph, world, pair)
+    monkeypatch.setattr(paths, "NOMINATED", 2)
+    some = paths.Paths(4).fit(toy_graph, world, pair)
+    assert 0 < len(some.paths) < len(whole.paths)
+    assert some.confidences.tolist() == whole.confidences[whole.paths.searchsorted(some.paths)].tolist()
+
+
 @pytest.mark.parametrize("name", ["wrote", "related"])
 def test_the_terms_of_evidence_equal_those_of_plain_walks_over_all_pairs(toy_graph, name, monkeypatch):
     monkeypatch.setattr(paths, "LEAST_MASS", 1 / 300)  # Some walks then stop early.

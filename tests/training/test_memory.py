@@ -1,11 +1,15 @@
+import tracemalloc
+
+import numpy as np
 import pytest
 
 from kglink import InputError, World
 from kglink.model.link_model import LinkModel
+from kglink.ranking.evidence.paths import Paths
 from kglink.training.gradients import Gradients
 from kglink.training.optimizer import Optimizers
 from kglink.training.run import memory_estimate as memory
-from tests.toy import toy_trainer
+from tests.toy import toy_trainer, write_table
 
 
 @pytest.fixture(autouse=True)
@@ -48,6 +52,21 @@ def test_the_estimate_counts_the_weights_that_are_then_made(toy_config):
     held += Optimizers(Gradients(model), trainer.args).table_squares.values()
     assert parts["tables"] == sum(rows.local.nbytes for rows in held)
     assert memory.estimate(model, trainer.args, 4)["tables"] == parts["tables"] / 4
+
+
+def test_the_estimate_covers_the_walks_of_a_dense_graph(tmp_path):
+    """Nearly every walk here is a path of its own."""
+    rows = np.random.default_rng(0).integers(0, [200, 200, 200], (1000, 3))
+    file = write_table(
+        tmp_path / "g.csv", ["head", "relation", "tail"], [(h, f"r{r}", t) for h, r, t in rows]
+    )
+    trainer = toy_trainer(file, "train.mix.paths=4", "dim=2")
+    graph = trainer.model.graph
+    tracemalloc.start()
+    Paths(4).fit(graph, World(), graph.schema.pairs["links"])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < memory.estimate(trainer.model, trainer.args, 1)["paths"] < 200 * 2**20
 
 
 def test_the_processes_of_a_machine_share_its_memory(monkeypatch):

@@ -62,6 +62,11 @@ def fit_score_weights(
     return fitted
 
 
+def listed_bytes(valid: int, sample: int | None) -> float:
+    """About the memory that fitting takes, with evidence: both sides' lists of ten terms, six times over."""
+    return 2 * min(valid, sample or valid, MOST_TRIPLES) * ROUNDS * LISTED * 10 * 8 * 6
+
+
 class Shortlists:
     """The candidates of some validation queries. The test split has no part in them, even as a filter."""
 

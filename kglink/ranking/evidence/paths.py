@@ -1,13 +1,13 @@
 """Paths through the training graph from a query's entity to its candidates. See docs/mixing.md."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from kglink.data.adjacency import Adjacency
 from kglink.data.graph import Graph
-from kglink.data.ragged import places_in_runs
+from kglink.data.ragged import is_among, places_in_runs
 from kglink.distributed.world import World
 from kglink.ranking.evidence.base import Evidence, Queries, Reason, link_of
 from kglink.schema import ANSWER, GIVEN, Pair, Side
@@ -17,7 +17,9 @@ from kglink.support.hashing import scramble, seed_of
 # 1 / LEAST_MASS walks of each length, however large the graph and its hubs are.
 LEAST_MASS = 1 / 2048
 PROPOSED, WEAK_RULE = 256, 1e-3
-MOST_TRIPLES, CHUNK, MOST_RULES = 50_000, 512, 20_000
+MOST_TRIPLES, MOST_RULES = 50_000, 20_000
+CHUNK = 128  # The queries that walk at once.
+NOMINATED = 64  # The most paths that one query puts forward as rules.
 FEWEST_HITS, ASSUMED_MISSES = 2, 5
 FEATURES = ("best_rule", "all_rules", "sure_rule", "random_walk", "neighbour", "itself")
 SIDES: tuple[Side, ...] = ("tail", "head")  # In the order of the labels of `Adjacency`.
@@ -37,6 +39,12 @@ class Walks(NamedTuple):
     paths: np.ndarray
     steps: np.ndarray
 
+    def once(self, marks: np.ndarray) -> "Walks":
+        """The marked walks, untraced, with only one of those that take a query along one path to one end."""
+        marked = Walks._make([*(column[marks] for column in self[:-1]), self.steps[:0]])
+        first = _distinct(marked)
+        return Walks._make([*(column[first] for column in marked[:-1]), marked.steps])
+
 
 class Paths(Evidence):
     """The rules are sorted `paths [n]` of up to `longest` links, and how often [n] each led to the answer."""
@@ -48,22 +56,31 @@ class Paths(Evidence):
         self.paths, self.confidences = np.array(paths, np.uint64), np.array(confidences)
 
     def fit(self, graph: Graph, world: World, pair: Pair) -> Self:
-        """Count the rules over the pair's training triples, each held out in turn."""
-        triples = graph.triples(pair.name, "train")
-        random = np.random.default_rng(seed_of("rules"))
-        rows = np.sort(random.choice(len(triples), min(len(triples), MOST_TRIPLES), replace=False))
-        own: list[tuple[np.ndarray, ...]] = [(np.empty(0, np.uint64), np.empty(0), np.empty(0))]
-        for start in range(world.rank * CHUNK, len(rows), world.size * CHUNK):
-            some = triples[rows[start : start + CHUNK]]
-            for side in pair.trained_sides:
-                given, relations, answers = some[:, [GIVEN[side], 1, ANSWER[side]]].T
-                own.append(self._count(Queries(graph, pair, side, given, relations), answers))
-        paths, hits, tries = _merged(world.gather_objects(_merged(own)))
-        kept = np.sort(np.argsort(-hits, kind="stable")[: min((hits >= FEWEST_HITS).sum(), MOST_RULES)])
-        return type(self)(self.longest, paths[kept], (hits[kept] / (tries[kept] + ASSUMED_MISSES)).round(6))
+        """Count the rules over the pair's training triples, each held out in turn.
+
+        Nearly all paths lead to no answer, and they are too many to keep. So a first pass chooses the rules
+        among those that do, and a second counts just these.
+        """
+        nominated = (self._nominate(*chunk) for chunk in _chunks(graph, world, pair))
+        own = np.concatenate([np.empty(0, np.uint64), *nominated])
+        paths, votes = np.unique(np.concatenate(world.gather_objects(own)), return_counts=True)
+        count = min((votes >= FEWEST_HITS).sum(), MOST_RULES)
+        rules = paths[np.sort(np.argsort(-votes, kind="stable")[:count])]
+
+        counts = np.zeros((2, len(rules)))
+        for chunk in _chunks(graph, world, pair) if len(rules) else ():
+            counts += self._count(*chunk, rules)
+        hits, tries = np.sum(world.gather_objects(counts), axis=0)
+        return type(self)(self.longest, rules, (hits / (tries + ASSUMED_MISSES)).round(6))
 
     def propose(self, queries: Queries) -> tuple[np.ndarray, np.ndarray]:
         """The candidates that each query reaches best."""
+        chunks = [slice(start, start + CHUNK) for start in range(0, max(len(queries.given), 1), CHUNK)]
+        some = (queries._replace(given=queries.given[c], relations=queries.relations[c]) for c in chunks)
+        ids, features = zip(*map(self._propose, some), strict=True)
+        return np.concatenate(ids), np.concatenate(features)
+
+    def _propose(self, queries: Queries) -> tuple[np.ndarray, np.ndarray]:
         walks = self._walk(queries)
         keys, places = np.unique((walks.rows << 32) + walks.ends, return_inverse=True)
         confidences, best = self._confidence(walks.paths) * _distinct(walks), np.zeros(len(keys))
@@ -114,13 +131,20 @@ class Paths(Evidence):
         places = np.searchsorted(self.paths, paths).clip(max=len(self.paths) - 1)
         return self.confidences[places] * (self.paths[places] == paths)
 
-    def _count(self, queries: Queries, answers: np.ndarray) -> tuple[np.ndarray, ...]:
-        """Paths [n], with their hits [n] and tries [n]. A query's other answers are no try, as in ranking."""
+    def _nominate(self, queries: Queries, answers: np.ndarray) -> np.ndarray:
+        """The paths [k] that lead each query to its answer; of very many, its shortest and likeliest."""
+        walks = self._walk(queries, hidden=answers)
+        hits = walks.once(walks.ends == answers[walks.rows])
+        order = np.lexsort((-hits.mass, hits.lengths, hits.rows))
+        return hits.paths[order[places_in_runs(hits.rows[order]) < NOMINATED]]
+
+    def _count(self, queries: Queries, answers: np.ndarray, rules: np.ndarray) -> np.ndarray:
+        """Sorted rules [n] -> hits and tries [2, n]. A query's other answers are no try, as in ranking."""
         (graph, pair, side, given, relations), walks = queries, self._walk(queries, hidden=answers)
-        once = _distinct(walks)
-        rows, ends, paths = walks.rows[once], walks.ends[once], walks.paths[once]
+        rows, ends, _, _, paths, _ = walks.once(is_among(walks.paths, rules))
         hits, known = ends == answers[rows], graph.known(pair.name, side, "train")
-        return _merged([(paths, hits, hits | ~known.contains(given[rows], relations[rows], ends))])
+        tries, places = hits | ~known.contains(given[rows], relations[rows], ends), rules.searchsorted(paths)
+        return np.stack([np.bincount(places, marks, len(rules)) for marks in (hits, tries)])
 
     def _walk(self, queries: Queries, hidden: np.ndarray | None = None, traced: bool = False) -> Walks:
         """The walks of 0 to `longest` links that end at a candidate. None turns straight back, or comes home.
@@ -154,6 +178,12 @@ class Paths(Evidence):
         return Walks(*map(np.concatenate, zip(*found, strict=True)))
 
 
+def most_bytes(triples: int, longest: int) -> float:
+    """A bound on the memory of sorting the links, of a chunk's walks, and of the paths that are nominated."""
+    walks, nominated = CHUNK * longest / LEAST_MASS, 2 * min(triples, MOST_TRIPLES) * NOMINATED
+    return 130 * triples + 150 * walks + 24 * nominated
+
+
 def _distinct(walks: Walks) -> np.ndarray:
     """Marks [k] one of the walks that take a query along one path to one end."""
     keys = scramble(walks.paths + scramble((walks.rows << 32) + walks.ends, 2), 3)
@@ -162,7 +192,13 @@ def _distinct(walks: Walks) -> np.ndarray:
     return marks
 
 
-def _merged(counts: list) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    paths, hits, tries = map(np.concatenate, zip(*counts, strict=True))
-    paths, places = np.unique(paths, return_inverse=True)
-    return paths, np.bincount(places, hits), np.bincount(places, tries)
+def _chunks(graph: Graph, world: World, pair: Pair) -> Iterator[tuple[Queries, np.ndarray]]:
+    """This process's part of a sample of the pair's training triples, as queries with their answers."""
+    triples, random = graph.triples(pair.name, "train"), np.random.default_rng(seed_of("rules"))
+    rows = np.sort(random.choice(len(triples), min(len(triples), MOST_TRIPLES), replace=False))
+    for start in range(world.rank * CHUNK, len(rows), world.size * CHUNK):
+        for side in pair.trained_sides:
+            given, relations, answers = triples[rows[start : start + CHUNK]][
+                :, [GIVEN[side], 1, ANSWER[side]]
+            ].T
+            yield Queries(graph, pair, side, given, relations), answers

@@ -11,8 +11,10 @@ import torch
 from kglink.distributed.launch_checks import uses_fsdp
 from kglink.distributed.world import World
 from kglink.errors import InputError
+from kglink.evaluation.calibration.weight_fitting import listed_bytes
 from kglink.model.encoders.base import Encoder
 from kglink.model.link_model import LinkModel
+from kglink.ranking.evidence.paths import most_bytes
 from kglink.training.arguments import TrainingArguments
 
 BASE = 500 * 2**20  # Python and its libraries.
@@ -27,6 +29,7 @@ REMEDIES = {
     "candidates": "lower `dim` or train.negatives.uniform",
     "scores": "lower train.negatives.uniform or train.batch_size, or raise train.accumulation",
     "activations": "raise train.accumulation, or lower train.batch_size, train.batch_tokens or `max_tokens`",
+    "paths": "lower train.mix.paths or train.eval_sample, or set train.mix.paths=0",
 }
 
 
@@ -54,6 +57,7 @@ def estimate(model: LinkModel, args: TrainingArguments, processes: int) -> dict[
         "candidates": 24 * pool * model.dim,
         "scores": 12 * pool * triples / pieces,
         "activations": _activations(model, args, pools) / pieces,
+        "paths": _paths(model, args),
     }
 
 
@@ -83,9 +87,8 @@ def size(count: float) -> str:
 
 def _network_bytes(encoder: Encoder, model: LinkModel, processes: int) -> float:
     trained, fixed = encoder.count_weights(model.dim)
-    return (TRAINED * trained + 4 * fixed) / (
-        processes if uses_fsdp() and encoder.abilities.fine_tuned else 1
-    )
+    shards = processes if uses_fsdp() and encoder.abilities.fine_tuned else 1
+    return (TRAINED * trained + 4 * fixed) / shards
 
 
 def _decoder_numbers(model: LinkModel) -> float:
@@ -113,6 +116,14 @@ def _activations(model: LinkModel, args: TrainingArguments, pools: dict[str, int
             tokens = pools[type] * float(encoder.costs(sample).mean())  # type: ignore[union-attr]
             total += min(tokens, args.batch_tokens or tokens) * numbers * bytes_each
     return total
+
+
+def _paths(model: LinkModel, args: TrainingArguments) -> float:
+    """Every process holds all links, its walks, and the candidates that the weights are fitted to."""
+    if not args.mix.paths:
+        return 0
+    valid = max(len(model.graph.triples(pair, "valid")) for pair in model.schema.pairs)
+    return most_bytes(model.training_triples or 0, args.mix.paths) + listed_bytes(valid, args.eval_sample)
 
 
 def _machine_memory() -> int:

@@ -37,6 +37,7 @@ class Entities:
 
     @property
     def ids(self) -> pa.ChunkedArray:
+        """Each entity's id, as text. An entity's number is its place here."""
         return self.table[self.id_column]
 
     @property

@@ -40,6 +40,7 @@ class Ragged:
 
     @classmethod
     def from_lists(cls, rows: Sequence[Sequence[float]], dtype: type = np.int32) -> "Ragged":
+        """From one list of numbers for each row."""
         offsets = np.concatenate([[0], np.cumsum([len(row) for row in rows])]).astype(np.int64)
         return cls(np.fromiter(chain.from_iterable(rows), dtype, int(offsets[-1])), offsets)
 

@@ -68,6 +68,7 @@ class World:
 
     @property
     def is_main(self) -> bool:
+        """Whether this is the first process, which is the one to print and to write shared files."""
         return self.rank == 0
 
     @property

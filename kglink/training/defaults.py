@@ -75,9 +75,8 @@ def _uniform(args: TrainingArguments, model: LinkModel, choose: Automatic) -> di
     for type, entities in types.items():
         counts[type] = args.negatives.uniform_count(type, entities)
         if args.negatives.uniform_for(type) == "auto":
-            affordable = filter(
-                None, (encoder.abilities.negatives for encoder in model.encoders[type].values())
-            )
+            limits = [encoder.abilities.negatives for encoder in model.encoders[type].values()]
+            affordable = filter(None, limits)
             counts[type] = choose(f"negatives.uniform.{type}", None, min(affordable, default=counts[type]))
     return counts
 

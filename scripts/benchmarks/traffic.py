@@ -49,7 +49,7 @@ def sent(folder: str, data: str, model: str) -> dict[str, Any]:
         return all_reduce(tensor, *arguments, **keywords)
 
     def counted_ddp(ddp: Any, *arguments: Any, **keywords: Any) -> None:
-        """DDP reduces its buckets in C++, unless a hook does. It adds one all-reduce, to find unused weights."""
+        """DDP reduces in C++, unless a hook does. It adds one all-reduce, to find unused weights."""
         make_ddp(ddp, *arguments, **keywords)
         ddp.register_comm_hook(None, allreduce_hook)
         ddp.register_forward_pre_hook(lambda *_: counts.update(collectives=1))

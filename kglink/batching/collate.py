@@ -28,6 +28,8 @@ from kglink.support.hashing import seed_of
 Inputs = Mapping[str, np.ndarray | Ragged]
 # Makes inputs that depend on the step, such as the text of each query.
 Hook = Callable[[Share, Batch], dict[str, Any]]
+# Each type's candidates in ascending order, with their places in the pool.
+SortedPools = dict[str, tuple[np.ndarray, np.ndarray]]
 
 
 class Collate:
@@ -75,27 +77,29 @@ class Collate:
         }
 
         # 3. Remap. The attached ids are sorted, so a binary search finds each one's local index.
-        def local(type: str, global_ids: np.ndarray) -> Tensor:
-            return torch.from_numpy(np.searchsorted(ids[type], global_ids))
+        def local(type: str, global_ids: np.ndarray) -> np.ndarray:
+            return ids[type].searchsorted(global_ids)
 
         def remapped(pair: Pair) -> Tensor:
             heads, relations, tails = triples[pair.name].T
-            return torch.stack([local(pair.head, heads), torch.tensor(relations), local(pair.tail, tails)], 1)
+            columns = local(pair.head, heads), relations, local(pair.tail, tails)
+            return torch.from_numpy(np.stack(columns, axis=1))
 
         # 4. Describe each type's pool: the candidates of all processes, in the order that they arrive in.
         pools = {
             type: Pool(
                 ids=torch.from_numpy(np.concatenate(by_process)),
                 counts=[len(own) for own in by_process],
-                provided=local(type, by_process[share.rank]),  # Where ours are among `entities`.
+                provided=torch.from_numpy(local(type, by_process[share.rank])),  # Ours, in `entities`.
                 log_weights=torch.from_numpy(np.log(share.weights[type])) if share.weights else None,
             )
             for type, by_process in share.candidates.items()
         }
 
         # 5. A candidate may be a right answer of a query. Mark those, so that the loss can leave them out.
+        in_order = {type: (np.sort(p.ids.numpy()), p.ids.numpy().argsort()) for type, p in pools.items()}
         known = {
-            (pair.name, side): self._known(share, pair, side, triples[pair.name], pools)
+            (pair.name, side): self._known(share, pair, side, triples[pair.name], in_order)
             for pair in pairs
             for side in pair.trained_sides
         }
@@ -115,18 +119,14 @@ class Collate:
             batch.per_step[key] = hook(share, batch)
         return batch
 
-    def _known(
-        self, share: Share, pair: Pair, side: Side, triples: np.ndarray, pools: dict[str, Pool]
-    ) -> Tensor:
+    def _known(self, share: Share, pair: Pair, side: Side, triples: np.ndarray, pools: SortedPools) -> Tensor:
         """[2, k]: the rows of `triples` and the places in the pool where a candidate is no negative.
 
         A triple gives a query for each `side`. One that asks for the tail is given the head, and vice versa.
         """
         if not len(triples):
             return torch.empty(2, 0, dtype=torch.int64)
-        candidates = pools[pair.answer_type(side)].ids.numpy()
-        order = candidates.argsort()
-        given, ascending = triples[:, GIVEN[side]], candidates[order]
+        given, (ascending, places) = triples[:, GIVEN[side]], pools[pair.answer_type(side)]
         if share.negatives.mask is False:  # Only the triple's own answer.
             found = [_among(triples[:, ANSWER[side]], ascending)]
         else:  # By default, every answer that the query has in training.
@@ -134,7 +134,7 @@ class Collate:
         if share.negatives.own is False and pair.head == pair.tail:  # The given entity itself, too.
             found.append(_among(given, ascending))
         rows, columns = map(np.concatenate, zip(*found, strict=True))
-        return torch.from_numpy(np.stack([rows, order[columns]]))
+        return torch.from_numpy(np.array([rows, places[columns]]))
 
     def _answers(self, share: Share, pair: Pair, side: Side) -> KnownAnswers:
         """A stream is read as it is needed and has no index, so only this step's answers can be masked."""
@@ -147,8 +147,8 @@ class Collate:
 
 def _among(entities: np.ndarray, ascending: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The rows of the entities that are candidates, and their places among those."""
-    places = np.searchsorted(ascending, entities)
-    rows = np.flatnonzero(np.append(ascending, -1)[places] == entities)
+    places = ascending.searchsorted(entities)
+    rows = (ascending.searchsorted(entities, "right") > places).nonzero()[0]
     return rows, places[rows]
 
 

@@ -26,7 +26,7 @@ def prefetched(batches: Iterator[Any], device: torch.device) -> Iterator[tuple[A
         coming = thread.submit(make)
         while both := coming.result():
             coming = thread.submit(make)
-            yield both if streams else (both[0], both[0].to(device))
+            yield both if streams or device.type == "cpu" else (both[0], both[0].to(device))
 
 
 def _copied(host: Batch, device: torch.device, copies: torch.cuda.Stream, steps: torch.cuda.Stream) -> Batch:

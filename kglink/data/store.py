@@ -80,24 +80,24 @@ class Store:
         self.schema = self._manifest.graph
         self.entities = {name: self._open_type(name, n) for n, name in enumerate(self.schema.entities)}
         self._pair_folders = {name: folder / PAIR.format(n) for n, name in enumerate(self.schema.pairs)}
-        self._arrays: dict[Path, np.ndarray] = {}
+        self._arrays: dict[tuple[Path, str], np.ndarray] = {}
 
     def triples(self, pair: str, split: Split) -> np.ndarray:
         """int32 [n, 3] head, relation, tail: sorted and distinct."""
-        return self._array(self._folder(pair, split) / TRIPLES.format(split))
+        return self._array(self._folder(pair, split), TRIPLES.format(split))
 
     def extras(self, pair: str, split: Split) -> dict[str, np.ndarray]:
         """Each extra column [n], in the order of `triples`: int64 if its values are whole, else float32."""
         folder, names = self._folder(pair, split), self._manifest.pairs[pair].extras
-        return {name: self._array(folder / EXTRA.format(split, number)) for number, name in enumerate(names)}
+        return {name: self._array(folder, EXTRA.format(split, number)) for number, name in enumerate(names)}
 
     def false_triples(self, pair: str, split: Split) -> np.ndarray:
         """int32 [n, 3], sorted and distinct; empty where none were given."""
-        return self._array(self._folder(pair, split) / FALSE_TRIPLES.format(split))
+        return self._array(self._folder(pair, split), FALSE_TRIPLES.format(split))
 
     def known(self, pair: str, side: Side, which: Which) -> KnownAnswers:
         """The answers on `side`: in training, in `all` splits, or among the `false` triples of training."""
-        keys, stored = self._array(self._folder(pair) / KNOWN.format(side, which)), self._manifest.pairs[pair]
+        keys, stored = self._array(self._folder(pair), KNOWN.format(side, which)), self._manifest.pairs[pair]
         answers = stored.tails if side == "tail" else stored.heads
         return KnownAnswers(keys, Packing(len(self.schema.pairs[pair].relations), answers))
 
@@ -114,10 +114,10 @@ class Store:
             raise InputError(f"no split {split!r}. {suggest(split, SPLITS)}")
         return self._pair_folders[pair]
 
-    def _array(self, path: Path) -> np.ndarray:
-        if path not in self._arrays:
-            self._arrays[path] = read_array(path)
-        return self._arrays[path]
+    def _array(self, folder: Path, name: str) -> np.ndarray:
+        if (folder, name) not in self._arrays:
+            self._arrays[folder, name] = read_array(folder / name)
+        return self._arrays[folder, name]
 
 
 def read_array(path: Path) -> np.ndarray:

@@ -5,6 +5,7 @@ loss. This is gradient caching (Gao et al., 2021), whose gradient is that of the
 """
 
 from contextlib import nullcontext
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -16,7 +17,7 @@ from kglink.batching.division import fill
 from kglink.model.calls import ANCHOR, Call, MicroBatch
 from kglink.model.encoders.base import Encoded
 from kglink.model.link_model import LinkModel
-from kglink.training.objective import Objective, QueryLosses
+from kglink.training.objective import Objective, QueryLosses, Vectors
 
 
 def accumulate(
@@ -36,7 +37,7 @@ def accumulate(
     total = torch.zeros((), device=objective.model.world.device)
     details: list[QueryLosses] = []
     for part in range(count):
-        loss, found = objective.loss(batch, vectors, candidates, part, count)
+        loss, found = objective.loss(*_some_triples(batch, vectors, part, count), candidates)
         accelerator.backward(loss * accelerator.num_processes, retain_graph=True)
         total, details = total + loss.detach(), details + found
         del loss  # And with it, this part's scores.
@@ -78,6 +79,25 @@ def cut(model: LinkModel, batch: Batch, count: int) -> list[MicroBatch]:
         for own, part in zip(rows, parts, strict=False):
             own[call] = part
     return [MicroBatch(number, own) for number, own in enumerate(rows)]
+
+
+def _some_triples(batch: Batch, vectors: Vectors, part: int, parts: int) -> tuple[Batch, Vectors]:
+    """The batch with one of so many `parts` of each pair's triples, and the vectors of just their queries."""
+    rows = {
+        name: slice(len(own) * part // parts, len(own) * (part + 1) // parts)
+        for name, own in batch.pairs.items()
+    }
+    known = {}
+    for (name, side), marks in batch.known.items():
+        marks = marks[:, (marks[0] >= rows[name].start) & (marks[0] < rows[name].stop)]
+        known[name, side] = torch.stack([marks[0] - rows[name].start, marks[1]])
+    pairs = {name: batch.pairs[name][own] for name, own in rows.items()}
+    extras = {
+        name: {key: column[own] for key, column in batch.extras[name].items()} for name, own in rows.items()
+    }
+    queries = [call.query for call in batch.per_step if call.query]
+    vectors = vectors | {query: Encoded(vectors[query].vectors[rows[query[0]]]) for query in queries}
+    return replace(batch, pairs=pairs, extras=extras, known=known), vectors
 
 
 def _joined(call: Call, micro_batches: list[MicroBatch], parts: list[dict[Call, Encoded]]) -> Encoded:

@@ -1,5 +1,6 @@
 """The two terms of the usual loss, with gradients written by hand: they pass over memory far less often."""
 
+import math
 from typing import Any
 
 import torch
@@ -9,6 +10,9 @@ from kglink.model.precision import DTYPES, Precision
 
 # A CPU compiles a kernel for each new shape of a 16-bit product, and a GPU likes round sizes too.
 ROUND_QUERIES, ROUND_CANDIDATES = 32, 32
+LOG2_E = math.log2(math.e)
+# Beside a weight of 1, none under 2 to this power counts. Far smaller ones slow a CPU's products tenfold.
+LEAST_EXPONENT = -60
 
 
 def padded(rows: Tensor, multiple: int, dtype: torch.dtype | None = None, spare: int = 0) -> Tensor:
@@ -27,19 +31,54 @@ def products(queries: Tensor, candidates: Tensor, precision: Precision) -> Tenso
 
 
 def fused_losses(
-    scorer: Any, queries: Tensor, positives: Tensor, candidates: Tensor, known: Tensor, shifts: Tensor | None
+    scorer: Any,
+    queries: Tensor,
+    positives: Tensor,
+    candidates: Tensor,
+    known: Tensor,
+    shifts: Tensor | None,
+    precision: Precision,
 ) -> Tensor:
-    """A drop-in for the plain path of `query_losses`, for a `Softmax` of dot products in bf16."""
-    positives = positives - scorer.loss.margin
-    return SoftmaxOfProducts.apply(positives, scorer.tempered(queries), candidates, known, shifts)
+    """A drop-in for the plain path of `query_losses`, for a `Softmax` of dot products in fp32 or bf16."""
+    function = SoftmaxInBf16 if precision == "bf16" else SoftmaxOfProducts
+    return function.apply(positives - scorer.loss.margin, scorer.tempered(queries), candidates, known, shifts)
 
 
 class SoftmaxOfProducts(torch.autograd.Function):
-    """`Softmax` of `queries [m, width] @ candidates [n, width].T + shifts [n]`, less `known [2, k]`, in bf16.
+    """`Softmax` of `queries [m, width] @ candidates [n, width].T + shifts [n]`, less `known [2, k]`.
 
-    The scores are written once and the probabilities once. Each query's own gradient scales its vector
-    rather than its row of the matrix. A loss reads at most 87, past which a probability is 0 in bf16; its
-    gradient is right all the same.
+    One matrix holds the scores and then their exponentials. Each query's own gradient scales its vector
+    rather than its row of that matrix. It works in powers of 2, which some CPUs take twice as fast.
+    """
+
+    @staticmethod
+    def forward(
+        ctx: Any, positives: Tensor, queries: Tensor, candidates: Tensor, known: Tensor, shifts: Tensor | None
+    ) -> Tensor:
+        scores, own = (queries * LOG2_E) @ candidates.T, positives * LOG2_E
+        if shifts is not None:
+            scores.add_(shifts, alpha=LOG2_E)
+        scores.index_put_((known[0], known[1]), scores.new_full((), -torch.inf))
+        top = torch.maximum(own, scores.amax(1)) if len(candidates) else own
+        weights = scores.sub_(top[:, None]).clamp_(min=LEAST_EXPONENT).exp2_()
+        weights.index_put_((known[0], known[1]), weights.new_zeros(()))
+        others = weights.sum(1)
+        total = others + (own - top).exp2()
+        ctx.save_for_backward(queries, candidates, weights, others, total)
+        return total.log() + (top - own) / LOG2_E
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, Tensor, Tensor, None, None]:
+        queries, candidates, weights, others, total = ctx.saved_tensors
+        scale = (gradients[0] / total)[:, None]
+        to_queries, to_candidates = (weights @ candidates).mul_(scale), weights.T @ (queries * scale)
+        return -others * scale[:, 0], to_queries, to_candidates, None, None
+
+
+class SoftmaxInBf16(torch.autograd.Function):
+    """The same in bf16, where the scores are written once and the probabilities once.
+
+    A loss reads at most 87, past which a probability is 0 in bf16. Its gradient is right all the same.
     """
 
     @staticmethod

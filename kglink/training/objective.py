@@ -1,6 +1,5 @@
 """From a step's encoded entities to its loss."""
 
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import torch
@@ -14,8 +13,8 @@ from kglink.model.link_model import LinkModel
 from kglink.model.losses import Softmax
 from kglink.model.precision import Precision
 from kglink.model.scorer import Scorer, View
-from kglink.schema import Pair, Side
 from kglink.training.fused import Penalty, fused_losses, products
+from kglink.training.stacks import Stack, joined, stacks_of
 
 SMALLEST_16_BIT_PRODUCT = 1 << 24  # Multiplications. Below this, casting costs more than it saves.
 
@@ -24,11 +23,9 @@ Pools = dict[View, Tensor]  # The candidates of all processes.
 
 
 class QueryLosses(NamedTuple):
-    """The `losses [m]` of some of this process's queries, with their `relations [m]`."""
+    """The `losses [sides, m]` of the queries of a stack."""
 
-    pair: str
-    side: Side
-    relations: Tensor
+    stack: Stack
     losses: Tensor
 
 
@@ -50,29 +47,20 @@ class Objective:
         own = {key: Encoded(tensors[key, 0], tensors[key, 1], each.mask) for key, each in own.items()}
         return own, {view: rows for (view, _), rows in candidates.items()}
 
-    def loss(
-        self, batch: Batch, vectors: Vectors, pools: Pools, part: int = 0, parts: int = 1
-    ) -> tuple[Tensor, list[QueryLosses]]:
-        """This process's share of the step's mean loss, and each query's loss: for one `part` of its triples.
+    def loss(self, batch: Batch, vectors: Vectors, pools: Pools) -> tuple[Tensor, list[QueryLosses]]:
+        """This process's share of the step's mean loss, and each query's loss.
 
         Sums over the step's global count add up to its mean, however uneven the processes' shares are.
         """
         pairs = self.model.schema.pairs.values()
         queries = sum(batch.totals[pair.name] * len(pair.trained_sides) for pair in pairs)
         sums, details = [], []
-        for pair in pairs:
-            count = len(batch.pairs[pair.name])
-            rows = slice(count * part // parts, count * (part + 1) // parts)
-            if rows.start == rows.stop:
-                continue
-            scorers = range(len(self.model.scorers[pair.name]))
-            by_scorer = [self._of_scorer(batch, pair, number, rows, vectors, pools) for number in scorers]
-            for side, first, *others in zip(pair.trained_sides, *by_scorer, strict=True):
-                losses = sum(others, first)
-                if (weights := batch.extras[pair.name].get("weight")) is not None:
-                    losses = losses * weights[rows]
-                sums.append(losses.sum() * (pair.weight / queries))
-                details.append(QueryLosses(pair.name, side, batch.pairs[pair.name][rows, 1], losses.detach()))
+        for stack in stacks_of(self.model, batch):
+            losses = self._of_stack(stack, vectors, pools)
+            if (weights := stack.extra("weight")) is not None:
+                losses = losses * weights
+            sums.append(losses.sum() * (stack.members[0].pair.weight / queries))
+            details.append(QueryLosses(stack, losses.detach()))
         # Without triples the loss is 0. It still hangs on the candidates, as the others send their gradients.
         return torch.stack(sums or [next(iter(pools.values()))[:0].sum()]).sum(), details
 
@@ -87,38 +75,38 @@ class Objective:
         vectors = sum((part.vectors for part in parts[1:]), parts[0].vectors)
         return next((part for part in parts if part.states is not None), parts[0])._replace(vectors=vectors)
 
-    def _of_scorer(
-        self, batch: Batch, pair: Pair, number: int, rows: slice, vectors: Vectors, pools: Pools
-    ) -> Iterator[Tensor]:
-        """For each side, the losses [m] that one scorer gives some rows of the batch's triples of a pair."""
-        scorer = self.model.scorers[pair.name][number]
-        decoder, (heads, relations, tails) = scorer.decoder, batch.pairs[pair.name][rows].T
-        ends = [vectors[scorer.views[type]] for type in (pair.head, pair.tail)]
-        if not decoder.has_outputs:
-            ends = [Encoded(end.vectors) for end in ends]
-        head, tail = ends[0].at(heads), ends[1].at(tails)
+    def _of_stack(self, stack: Stack, vectors: Vectors, pools: Pools) -> Tensor:
+        """The losses [sides, m] of a stack's triples."""
+        scorer, decoder, (pair, number, _) = stack.scorer, stack.scorer.decoder, stack.members[0]
+        head, relations, tail = stack.ends(vectors)
 
         # Both sides have the entities' penalty in common, and any loss of the decoder's further outputs.
         common = sum(self._penalty(scorer, decoder.factors(end.vectors)) for end in (head, tail))
         if (outputs := decoder.outputs(head, relations, tail)) is not None:
-            extras = {name: column[rows] for name, column in batch.extras[pair.name].items()}
-            if (further := scorer.loss.of_outputs(outputs, extras)) is not None:
-                common = common + further
+            further = scorer.loss.of_outputs(outputs, stack.batch.extras[pair.name])
+            common = common if further is None else common + further
 
-        for side in pair.trained_sides:
+        queries, positives = [], []
+        for side in stack.sides:
             given, answers = (head.vectors, tail.vectors) if side == "tail" else (tail.vectors, head.vectors)
             if scorer.query:
-                given = vectors[pair.name, number, side].vectors[rows]
-            known, type = batch.known[pair.name, side], pair.answer_type(side)
-            if len(relations) < len(batch.pairs[pair.name]):
-                known = known[:, (known[0] >= rows.start) & (known[0] < rows.stop)]
-                known = torch.stack([known[0] - rows.start, known[1]])
-            queries = scorer.queries(given, relations, side)
-            positives = scorer.score_each(queries, scorer.candidates(answers))
-            candidates = scorer.candidates(pools[scorer.views[type]])
-            shifts = batch.pools[type].log_weights
-            losses = query_losses(scorer, queries, positives, candidates, known, shifts, self.model.precision)
-            yield losses + self._of_relations(scorer, scorer.directed(relations, side)) + common
+                given = vectors[pair.name, number, side].vectors
+            queries.append(scorer.queries(given, relations, side))
+            positives.append(scorer.score_each(queries[-1], scorer.candidates(answers)))
+        losses = self._against_pools(stack, joined(queries), joined(positives), pools)
+        directed = joined([scorer.directed(relations, side) for side in stack.sides])
+        return (losses + self._of_relations(scorer, directed)).view(len(stack.sides), -1) + common
+
+    def _against_pools(self, stack: Stack, queries: Tensor, positives: Tensor, pools: Pools) -> Tensor:
+        """queries [q, width], positives [q] -> [q]. All that ask for one pool are scored in one product."""
+        (order, asked), scorer, precision = stack.by_pool(), stack.scorer, self.model.precision
+        if order is not None:
+            queries, positives = queries.index_select(0, order), positives.index_select(0, order)
+        sizes, losses = [own.size for own in asked], []
+        for (view, _, known), *own in zip(asked, queries.split(sizes), positives.split(sizes), strict=True):
+            candidates, shifts = scorer.candidates(pools[view]), stack.batch.pools[view[0]].log_weights
+            losses.append(query_losses(scorer, own[0], own[1], candidates, known, shifts, precision))
+        return joined(losses) if order is None else joined(losses).index_select(0, order.argsort())
 
     def _of_relations(self, scorer: Scorer, relations: Tensor) -> Tensor | float:
         if (factors := scorer.decoder.relation_factors()) is None:
@@ -147,8 +135,9 @@ def query_losses(
     is_large = len(queries) * candidates.numel() >= SMALLEST_16_BIT_PRODUCT
     # Cosines differ only in their last bits before the temperature spreads them, so they keep all 32.
     in_16_bits = precision != "fp32" and is_large and scorer.decoder.is_dot_product and not scorer.normalize
-    if in_16_bits and precision == "bf16" and type(scorer.loss) is Softmax:
-        return fused_losses(scorer, queries, positives, candidates, known, shifts)  # The same, but faster.
+    precision = precision if in_16_bits else "fp32"
+    if scorer.decoder.is_dot_product and type(scorer.loss) is Softmax and precision != "fp16":
+        return fused_losses(scorer, queries, positives, candidates, known, shifts, precision)  # Just faster.
 
     if in_16_bits:
         negatives = products(scorer.tempered(queries), candidates, precision)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Collection
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor
@@ -41,6 +41,8 @@ class Optimizers:
         world, by_part = gradients.world, _by_part(gradients, None if make else by_adagrad)
         relations = {} if make else by_part.pop("relations")
         self.relation_squares = {name: torch.zeros_like(weight) for name, weight in relations.items()}
+        shapes = dict.fromkeys(weight.shape[1:] for weight in relations.values())
+        self.alike_relations = [[n for n, w in relations.items() if w.shape[1:] == shape] for shape in shapes]
         self.table_squares = {k: Sharded.zeros(t.count, (t.dim,), world) for k, t in gradients.tables.items()}
         groups = [{"params": [*named.values()], "part": part} for part, named in by_part.items() if named]
         if make and not groups:
@@ -81,10 +83,15 @@ class Optimizers:
         for key, (slots, gradient) in reduced.rows.items():
             rows, squares = self.gradients.tables[key].rows.local, self.table_squares[key].local
             _adagrad(rows, squares, slots, reduced.unscaled(gradient), rates["tables"])
-        for name, squares in self.relation_squares.items():
-            weight: Any = self.gradients.weights[name]
-            slots = torch.arange(len(weight), device=weight.device)
-            _adagrad(weight, squares, slots, reduced.unscaled(weight.grad), rates["relations"])
+        for names in self.alike_relations:  # As one matrix, however many pairs there are.
+            weights = [self.gradients.weights[name] for name in names]
+            sums = [self.relation_squares[name] for name in names]
+            rows, squares = torch.cat(weights), torch.cat(sums)
+            gradient = reduced.unscaled(torch.cat([cast(Tensor, weight.grad) for weight in weights]))
+            _adagrad(rows, squares, torch.arange(len(rows), device=rows.device), gradient, rates["relations"])
+            sizes = [len(weight) for weight in weights]
+            for own, updated in zip(weights + sums, rows.split(sizes) + squares.split(sizes), strict=True):
+                own.copy_(updated)
 
     def scheduler(self, make: MakeScheduler | None, factor: Callable[[], float], steps: int) -> LRScheduler:
         """The scheduler of `dense` after so many steps: a user's, or one that applies `factor`."""

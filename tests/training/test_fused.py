@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from kglink.model.decoders.complex import multiply
-from kglink.training.fused import Penalty, SoftmaxOfProducts
+from kglink.training.fused import Penalty, SoftmaxInBf16, SoftmaxOfProducts
 
 
 def with_gradients(function, inputs, weights):
@@ -13,9 +13,10 @@ def with_gradients(function, inputs, weights):
     return [result, *torch.autograd.grad(result, inputs, weights)]
 
 
+@pytest.mark.parametrize(("function", "tolerance"), [(SoftmaxOfProducts, 1e-6), (SoftmaxInBf16, 0.01)])
 @pytest.mark.parametrize("shifted", [False, True])
-@pytest.mark.parametrize(("m", "n"), [(1, 1), (32, 31), (32, 32), (45, 100)])
-def test_the_softmax_of_products_is_the_cross_entropy(m, n, shifted):
+@pytest.mark.parametrize(("m", "n"), [(2, 0), (1, 1), (32, 31), (32, 32), (45, 100)])
+def test_the_softmax_of_products_is_the_cross_entropy(m, n, shifted, function, tolerance):
     torch.manual_seed(m + n)
     inputs = [torch.randn(m), torch.randn(m, 16), torch.randn(n, 16) / 4]
     is_known = torch.rand(m, n) < 0.2
@@ -27,20 +28,21 @@ def test_the_softmax_of_products_is_the_cross_entropy(m, n, shifted):
         scores = (queries @ candidates.T + (shifts if shifted else 0)).masked_fill(is_known, -torch.inf)
         return -torch.cat([positives[:, None], scores], 1).log_softmax(1)[:, 0]
 
-    fused = with_gradients(lambda *tensors: SoftmaxOfProducts.apply(*tensors, known, shifts), inputs, weights)
+    fused = with_gradients(lambda *tensors: function.apply(*tensors, known, shifts), inputs, weights)
     for found, wanted in zip(fused, with_gradients(plain, inputs, weights), strict=True):
-        assert (found - wanted).norm() <= 0.01 * wanted.norm()  # bf16 has 8 bits.
+        assert (found - wanted).norm() <= tolerance * wanted.norm()
 
 
-def test_extreme_scores_keep_their_gradients():
+@pytest.mark.parametrize(("function", "largest"), [(SoftmaxOfProducts, 501.1), (SoftmaxInBf16, 87.3)])
+def test_extreme_scores_keep_their_gradients(function, largest):
     positives, known = torch.tensor([12.0, -500.0]), torch.empty(2, 0, dtype=torch.int64)
     losses, slopes, *_ = with_gradients(
-        lambda *tensors: SoftmaxOfProducts.apply(*tensors, known, None),
+        lambda *tensors: function.apply(*tensors, known, None),
         [positives, torch.zeros(2, 4), torch.zeros(3, 4)],
         torch.ones(2),
     )
     small = 3 * float(torch.tensor(-12.0).exp())
-    assert losses.tolist() == pytest.approx([small, 87.3], rel=0.01)
+    assert losses.tolist() == pytest.approx([small, largest], rel=0.01)
     assert slopes.tolist() == pytest.approx([-small, -1], rel=0.01)
 
 

@@ -38,9 +38,8 @@ class Embedding(TableEncoder):
 
     @property
     def abilities(self) -> Abilities:
-        return super().abilities._replace(
-            by_id=True, table_rows=self.fitted.get("count", 0), takes_text=False
-        )
+        rows = self.fitted.get("count", 0)
+        return super().abilities._replace(by_id=True, table_rows=rows, takes_text=False)
 
     def fit(self, entities: Sequence[Entities]) -> None:
         self.fitted = {"count": len(entities[0])}
@@ -66,12 +65,12 @@ class Embedding(TableEncoder):
 
 def _requests(share: Share, type: str) -> tuple[np.ndarray, np.ndarray]:
     """The entities [k] of a type that all processes attach, and the process [k] that attaches each."""
-    provided = share.candidates.get(type, [])
-    ids = [np.empty(0, np.int64), *provided]
-    askers = [ids[0], *(np.full(len(own), rank) for rank, own in enumerate(provided))]
-    for number, pair in enumerate(share.schema.pairs.values()):
-        for column in (place for place, end in ((0, pair.head), (2, pair.tail)) if end == type):
-            of_pair = share.triples.pairs == number
-            ids.append(share.triples.rows[:, column][of_pair])
-            askers.append(share.owners[of_pair])
-    return np.concatenate(ids), np.concatenate(askers)
+    triples, ids, askers = share.triples, [], []
+    for rank, provided in enumerate(share.candidates.get(type, [])):
+        ids.append(provided)
+        askers.append(np.full(len(provided), rank))
+    has_type = np.array([[pair.head == type, pair.tail == type] for pair in share.schema.pairs.values()])
+    rows, ends = has_type[triples.pairs].nonzero()
+    return np.concatenate([*ids, triples.rows[rows, 2 * ends]], dtype=np.int64), np.concatenate(
+        [*askers, share.owners[rows]]
+    )

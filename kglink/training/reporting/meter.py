@@ -73,12 +73,16 @@ class Meter:
 
     def _loss_sums(self, losses: list[QueryLosses]) -> list[tuple[tuple[str, str], float, int]]:
         rows = []
-        for pair, side, relations, values in losses:
-            names = self.model.schema.pairs[pair].relations
-            counts, sums = relations.bincount().tolist(), relations.bincount(values).tolist()
-            for name, loss, queries in zip(names, sums, counts, strict=False):
-                keys = [("pair", pair), ("side", side), ("relation", name)]
-                rows += [(key, loss, queries) for key in keys if queries]
+        for stack, values in losses:
+            parts = stack.triples[:, 1].cpu().split(stack.sizes), values.cpu().split(stack.sizes, 1)
+            for (pair, number, _), relations, by_side in zip(stack.members, *parts, strict=True):
+                counts = relations.bincount().tolist()
+                for side, own in zip(stack.sides, by_side, strict=True):
+                    sums = relations.bincount(own).tolist()
+                    for name, loss, queries in zip(pair.relations, sums, counts, strict=False):
+                        keys = [("pair", pair.name), ("side", side), ("relation", name)]
+                        # A query's loss is the sum over the pair's scorers, so only the first counts it.
+                        rows += [(key, loss, queries * (number == 0)) for key in keys if queries]
         return rows
 
     def _memory(self) -> int:

@@ -40,7 +40,7 @@ class State:
         metrics: Sequence[Metric] = (),
         callbacks: Sequence[Callback] = (),
     ) -> None:
-        self.model, self.args = model, args
+        self.model, self.args, self.triples = model, args, model.training_triples
         self.checkpoints = Checkpoints(args.output / "checkpoints", world)
         folder, self.progress, record = self.checkpoints.latest() or (None, Progress(), None)
         self.resumed_from = self.progress.step if folder else None
@@ -78,7 +78,7 @@ class State:
     @property
     def share_done(self) -> float | None:
         """None for a stream that is not limited by steps, as its length is unknown."""
-        progress, args, triples = self.progress, self.args, self.model.training_triples
+        progress, args, triples = self.progress, self.args, self.triples
         if args.max_steps is not None:
             return progress.step / max(args.max_steps, 1)
         return triples and (progress.epoch + progress.position / triples) / (args.epochs or 1)

@@ -13,12 +13,12 @@ from typing import Any
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from kglink.data.store import Which
 from kglink.errors import KglinkError
 from kglink.ranking.catalogue import Catalogue
+from kglink.ranking.dot_products import dot_products
 from kglink.ranking.evidence.base import Evidence, Queries
 from kglink.ranking.function_decoder import FunctionDecoder
 from kglink.schema import ANSWER, GIVEN, Pair, Side
@@ -27,7 +27,6 @@ QUERY_CHUNK = 512
 BLOCK_SCORES = {"cpu": 1 << 20, "cuda": 1 << 26}
 LONGEST_BLOCK = 1 << 24  # So many can be counted in fp32.
 EXACT_CHUNK = 4096
-FEWEST_ONEDNN_ROWS = 64  # For fewer, converting the other matrix costs more than it saves.
 DOT_TOLERANCE = 4e-6  # Of the product of the two lengths. fp32 sums err by some 1e-7 of that.
 Allowed = np.ndarray | None  # The sorted numbers of the only candidates, or None for all.
 
@@ -208,17 +207,6 @@ class ExactScores:
 
     def _moved(self, array: np.ndarray) -> Tensor:
         return torch.from_numpy(array).to(self.world.device)
-
-
-def dot_products(left: Tensor, right: Tensor) -> Tensor:
-    """fp32 [m, width], [n, width] -> [m, n], without gradients, on any device.
-
-    torch gives fp32 products to MKL, which on AMD's CPUs is up to three times slower than oneDNN.
-    """
-    is_large = left.is_cpu and min(len(left), len(right)) >= FEWEST_ONEDNN_ROWS
-    if is_large and torch.backends.mkldnn.is_available() and torch.backends.mkldnn.enabled:
-        return F.linear(left.to_mkldnn(), right.to_mkldnn()).to_dense()
-    return left @ right.T
 
 
 def chunks(count: int, length: int) -> list[slice]:

@@ -1,0 +1,32 @@
+"""The fp32 matrix product that screens candidates, by whichever library is faster on this CPU.
+
+torch gives such products to MKL. On AMD's CPUs oneDNN is up to three times faster, and on Intel's it is
+slower. They round differently, which changes no result, because close calls are settled in float64.
+"""
+
+from functools import cache, partial
+from timeit import repeat
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+FEWEST_ONEDNN_ROWS = 64  # For fewer, converting the other matrix costs more than it saves.
+
+
+def dot_products(left: Tensor, right: Tensor) -> Tensor:
+    """[m, width], [n, width] -> [m, n], without gradients, on any device."""
+    is_large = left.is_cpu and min(len(left), len(right)) >= FEWEST_ONEDNN_ROWS
+    has_onednn = torch.backends.mkldnn.is_available() and torch.backends.mkldnn.enabled
+    return (_by_onednn if is_large and has_onednn and _is_onednn_faster() else F.linear)(left, right)
+
+
+def _by_onednn(left: Tensor, right: Tensor) -> Tensor:
+    return F.linear(left.to_mkldnn(), right.to_mkldnn()).to_dense()
+
+
+@cache
+def _is_onednn_faster() -> bool:
+    rows = torch.ones(512, 256, dtype=torch.float32, device="cpu")
+    onednn, usual = (min(repeat(partial(f, rows, rows), number=1, repeat=5)) for f in (_by_onednn, F.linear))
+    return onednn < usual

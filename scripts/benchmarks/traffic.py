@@ -39,10 +39,10 @@ def sent(folder: str, data: str, model: str) -> dict[str, Any]:
     all_to_all, all_reduce, marks = dist.all_to_all_single, dist.all_reduce, []
     make_ddp = DistributedDataParallel.__init__
 
-    def counted_all_to_all(result: Any, rows: Any, received: list[int], sent: list[int], **rest: Any) -> None:
+    def counted_all_to_all(result: Any, rows: Any, received: list[int], sent: list[int], group: Any) -> None:
         away = (sum(sent) - sent[world.rank]) * rows.shape[1:].numel() * rows.element_size()
         counts.update(collectives=1, all_to_all_mb=away / 1e6)
-        all_to_all(result, rows, received, sent, **rest)
+        all_to_all(result, rows, received, sent, group)
 
     def counted_all_reduce(tensor: Any, *arguments: Any, **keywords: Any) -> Any:
         counts.update(collectives=1, all_reduce_mb=2 * (1 - 1 / world.size) * tensor.nbytes / 1e6)

@@ -6,7 +6,7 @@ import pytest
 
 from kglink import LinkPredictor
 from kglink.evaluation.calibration.logistic import Logistic, calibration_error
-from kglink.evaluation.calibration.matching import matching_metrics
+from kglink.evaluation.calibration.matching import examples_in, matching_metrics
 from kglink.evaluation.calibration.probabilities import calibration_of
 from tests.answering import links_of
 from tests.toy import toy_trainer, write_toy
@@ -75,7 +75,7 @@ def test_reported_precision_and_recall_follow_from_predictions(model, monkeypatc
         answers.setdefault((head, relation, None), set()).add(tail)
     with model.catalogue() as catalogue:
         matchers = {("wrote", "tail"): calibration_of(catalogue, "wrote")["tail"]}
-        reported = matching_metrics(catalogue, matchers, "test")
+        reported = matching_metrics(catalogue, matchers, "test", examples_in(catalogue))
 
     absent = list(model.predict_many(list(answers), top_k=1))
     # A graph that knows no test triple has those among its candidates.
@@ -105,7 +105,7 @@ def test_without_validation_triples_there_is_no_probability(model):
 
 
 def test_a_failed_calibration_leaves_a_finished_run(tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr("kglink.training.run.results.fit_calibration", lambda catalogue: 1 / 0)
+    monkeypatch.setattr("kglink.training.run.results.fit_calibration", lambda *_: 1 / 0)
     metrics = toy_trainer(write_toy(tmp_path), "train.epochs=1").train()
     assert "calibration failed" in capsys.readouterr().err
     assert LinkPredictor.from_pretrained(tmp_path / "run").evaluate() == metrics["test"]

@@ -4,6 +4,8 @@ Each held-out query is asked twice: with its held-out answers among the candidat
 probability is for a query that is as likely to have a missing link as not.
 """
 
+from collections.abc import Callable
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,6 +30,9 @@ class Examples(NamedTuple):
     labels: np.ndarray
 
 
+ExamplesOf = Callable[[Pair, Side, Split], Examples]
+
+
 def pool_of(retriever: Retriever, given: np.ndarray, relations: np.ndarray, top: TopK | None = None) -> TopK:
     """The best candidates that could be new links, by which any candidate is judged.
 
@@ -42,9 +47,14 @@ def candidate_probabilities(matcher: Fitted, relations: np.ndarray, top: TopK, p
     return Logistic.from_dict(matcher)(_features(top, pool), relations[:, None])
 
 
-def fit_matcher(catalogue: Catalogue, pair: Pair, side: Side) -> Fitted:
-    """Fit to the top candidates of validation queries. Collective."""
-    relations, pool, labels = examples = _examples(catalogue, pair, side, "valid")
+def examples_in(catalogue: Catalogue) -> ExamplesOf:
+    """The first call for a pair, side and split is collective, and costs about as much as ranking them."""
+    return cache(partial(_examples, catalogue))
+
+
+def fit_matcher(pair: Pair, examples: Examples) -> Fitted:
+    """Fit to the top candidates of validation queries."""
+    relations, pool, labels = examples
     real = pool.ids >= 0
     features, listed = _features(pool, pool)[real], relations[real.nonzero()[0]]
     matcher = Logistic.fit(features, listed, labels[real], count=len(pair.relations), rising=3).to_dict()
@@ -61,14 +71,14 @@ def on_validation(matcher: Fitted, threshold: float) -> str:
 
 
 def matching_metrics(
-    catalogue: Catalogue, matchers: dict[tuple[str, Side], Fitted], split: Split
+    catalogue: Catalogue, matchers: dict[tuple[str, Side], Fitted], split: Split, examples: ExamplesOf
 ) -> dict[str, Any] | None:
     """How good each query's first candidate is as its answer, where its probability reaches a threshold."""
     parts = []
     for (name, side), matcher in matchers.items():
         pair = catalogue.graph.schema.pairs[name]
         if side in pair.sides and len(catalogue.graph.triples(name, split)):
-            parts.append(_firsts(matcher, _examples(catalogue, pair, side, split)))
+            parts.append(_firsts(matcher, examples(pair, side, split)))
     if not parts:
         return None
     found, correct = map(np.concatenate, zip(*parts, strict=True))

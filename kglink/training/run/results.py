@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from kglink.data.graph import Graph
+from kglink.evaluation.calibration.matching import examples_in
 from kglink.evaluation.calibration.probabilities import RECORD, calibration_metrics, fit_calibration
 from kglink.evaluation.calibration.weight_fitting import fit_score_weights
 from kglink.evaluation.evaluator import Evaluation, evaluate
@@ -100,10 +101,10 @@ def conclude(
 
 def _calibrate(catalogue: ModelCatalogue, evaluations: Mapping[Split, Evaluation]) -> None:
     """Fit the probabilities and add their metrics. A trained model is worth saving without them."""
-    model = catalogue.model
+    model, examples = catalogue.model, examples_in(catalogue)
     try:
-        model.records[RECORD] = fit_calibration(catalogue)
-        measured = {split: calibration_metrics(catalogue, split) for split in evaluations}
+        model.records[RECORD] = fit_calibration(catalogue, examples)
+        measured = {split: calibration_metrics(catalogue, split, examples) for split in evaluations}
     except Exception as error:
         model.records.pop(RECORD, None)
         if model.world.size > 1 and isinstance(error, OSError | MemoryError | torch.OutOfMemoryError):

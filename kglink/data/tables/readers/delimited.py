@@ -27,6 +27,7 @@ from kglink.data.tables.table import Part
 from kglink.errors import InputError
 
 QUOTED_CELL = re.compile(r'(?<![^\n\t,;| ])"(?:[^"]|"")*+"(?![^\n\t,;| ])')
+MAX_NAME = 1000  # characters of a cell that are looked at for a column's name
 NAMES = {delimiter: name for name, delimiter in DELIMITERS.items()}
 
 
@@ -100,12 +101,12 @@ def _find_delimiter(file: TextFile, sample: Lines, request: Request) -> str:
     options = ["\t", ",", ";", "|"]
     for delimiter in [*options, " "]:
         for line in lines[:TITLE_ROWS]:
-            cells = [cell.replace("\0", " ").strip() for cell in _cells(line, delimiter)]
-            if len(cells) > MAX_COLUMNS:
+            cells = [cell[:MAX_NAME].replace("\0", " ").strip() for cell in _cells(line, delimiter)]
+            if not 1 < len(cells) <= MAX_COLUMNS:
                 continue
             named = has_expected_names(cells, request) or has_usual_names(cells)
             named |= request.kind == "entities" and delimiter != " " and line is lines[0] and is_id(cells[0])
-            if named and len(cells) > 1 and (delimiter != " " or _regularity(lines, " ") == 1):
+            if named and (delimiter != " " or _regularity(lines, " ") == 1):
                 return delimiter
 
     # Commas and spaces occur in text; a tab on most lines is there for one reason.

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
+from unicodedata import normalize
 
 # A terminal obeys these: the control codes, the marks that reorder a line, and a file name's stray bytes.
 CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -38,6 +39,10 @@ class Interrupted(KglinkError):
 def suggest(word: str, known: Iterable[str]) -> str:
     """The end of a message about an unknown `word`: the nearest known ones, or else the first few."""
     options = list(known)
+    if twins := [
+        name for name in options if name != word and normalize("NFC", name) == normalize("NFC", word)
+    ]:
+        return f"It is written {word!a}, and {twins[0]!a} is the same text in another Unicode form."
     if nearest := get_close_matches(word, options, n=3):
         return f"Did you mean {' or '.join(map(repr, nearest))}?"
     listed = ", ".join(map(repr, options[:12])) + (", ..." if len(options) > 12 else "")

@@ -48,6 +48,11 @@ def test_a_missing_file_suggests_the_nearest(write):
         open_table(folder)
 
 
+def test_a_name_in_another_unicode_form_is_spelled_out(write):
+    with pytest.raises(InputError, match=r"written 'e\\u0301', and '\\xe9' is the same text"):
+        open_table(write("head,tail,\xe9\na,b,c\n")).column("e\u0301")
+
+
 def test_reading_makes_no_network_request(write, read, tmp_path, monkeypatch):
     attempts = []
     monkeypatch.setattr(socket, "getaddrinfo", lambda *address, **_: attempts.append(address) or [])

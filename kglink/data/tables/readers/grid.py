@@ -139,7 +139,7 @@ class Grid:
                 problem = f"a value stands in a column that is otherwise empty: {_show(found)}"
             if numbers[row] == self.first_line and not self.has_header:
                 problem += f". If this is a title, set {self.request.setting('skip', numbers[row])}"
-            elif self.has_header and len(found) < self.width:
+            elif self.has_header and 1 < len(found) < self.width:
                 setting = self.request.setting("short_rows", "true")
                 problem += f". If rows leave out blank cells at their end, set {setting}"
             raise self._error(numbers[row], f"{problem}. {self.advice}".strip())

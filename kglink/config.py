@@ -133,7 +133,7 @@ def load_config(source: str | os.PathLike[str], overrides: Sequence[str] = ()) -
     A run's folder, or its config.yaml, stands for that run, wherever it has been copied or moved.
     """
     path = Path(source).absolute()
-    if path.is_dir() and (path / "config.yaml").is_file() and not any(path.glob("train*")):
+    if (path / "config.yaml").is_file() and _stands_for_its_config(path):
         path = path / "config.yaml"
     is_yaml = path.suffix.lower() in (".yaml", ".yml") and not path.is_dir()
     values = read_yaml(path) if is_yaml else sources_of(source)
@@ -142,8 +142,8 @@ def load_config(source: str | os.PathLike[str], overrides: Sequence[str] = ()) -
     values = json.loads(json.dumps(values))  # Aliases become copies, so an override changes only its own key.
     if isinstance(data_dir := values.get("data_dir") or ".", str):
         values["data_dir"] = str(path.parent / os.path.expanduser(data_dir))  # noqa: PTH111 (never raises)
-    if is_yaml and path.name == "config.yaml" and is_run(path.parent):
-        _follow_run(values, path.parent)
+    if is_of_run := is_yaml and is_run(path.parent):
+        _follow_run(values, path)
     name = path.name if path.is_dir() else path.name.split(".")[0]
     name = path.parent.name if path.stem == "config" else name
     values.setdefault("output", f"runs/{name or 'kglink'}")
@@ -156,18 +156,45 @@ def load_config(source: str | os.PathLike[str], overrides: Sequence[str] = ()) -
         overridden = str(error).startswith(tuple(text.lstrip("-").partition("=")[0] for text in overrides))
         raise InputError(f"{source}: {error}" if is_yaml and not overridden else str(error)) from None
     config.data_dir = str(Path(config.data_dir).absolute())
+    if is_of_run:
+        if not (config.edges or any(pair.has_triples for pair in config.pairs.values())):
+            raise InputError(f"{path}: names no data, as that run was started from Python. Resume it there.")
+        _find_models(config)
     return config
 
 
-def _follow_run(values: dict[str, Any], run: Path) -> None:
+def _stands_for_its_config(folder: Path) -> bool:
+    """A file such as `train.tsv` makes a folder a data set, but a `train.log` does not make a run one."""
+    if not any(folder.glob("train*")):
+        return True
+    values = read_yaml(folder / "config.yaml") if is_run(folder) else None
+    return isinstance(values, dict) and values.get("data_dir") != values.get("output")
+
+
+def _follow_run(values: dict[str, Any], file: Path) -> None:
     """The config of a copied or moved run names its old place. An `output` that a person put in it stays."""
-    output, data_dir = values.get("output"), values.get("data_dir")
-    if not isinstance(output, str) or output != (last_place(run) or str(Path(output).absolute())):
+    run, output, data_dir = file.parent, values.get("output"), values.get("data_dir")
+    if not isinstance(output, str):
         return
-    values["output"] = str(run)
-    if isinstance(data_dir, str) and not Path(data_dir).exists():  # The data may have moved with it.
-        beside = (run / os.path.relpath(data_dir, output)).resolve()
-        values["data_dir"] = str(beside) if beside.exists() else data_dir
+    if place := last_place(run):
+        is_old_place = output == place
+    else:
+        is_old_place = file.name == "config.yaml" and Path(output).is_absolute()
+    if is_old_place:
+        values["output"] = str(run)
+        if isinstance(data_dir, str) and not Path(data_dir).exists():  # The data may have moved with it.
+            beside = (run / os.path.relpath(data_dir, output)).resolve()
+            values["data_dir"] = str(beside) if beside.exists() else data_dir
+
+
+def _find_models(config: Config) -> None:
+    """A `model` folder is relative to the working directory, which a resume may not share with the start."""
+    for source in filter(None, [*config.entities.values(), config.nodes]):
+        for spec in source.encoders:
+            arguments = spec.model_extra or {}
+            name = arguments.get("model")
+            if isinstance(name, str) and not Path(name).exists() and Path(config.data_dir, name).is_dir():
+                arguments["model"] = str(Path(config.data_dir, name))
 
 
 def _refuse_misplaced(values: dict[str, Any]) -> None:

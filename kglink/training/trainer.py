@@ -86,7 +86,7 @@ class Trainer:
             if finished := finished_metrics(self._state, self.metrics, run):
                 limit = "train.epochs" if self.args.max_steps is None else "train.max_steps"
                 advice = f"More {limit} extend it; --overwrite replaces it."
-                note(f"{run.path} is finished, after {self.step:,} steps. {advice}")
+                note(f"{run.path} is finished, at step {self.step:,}. {advice}")
                 self.model.records = self.model.saved_records(run.path)
                 load_weights(self.model.train(), run.model)
                 self.model.eval()

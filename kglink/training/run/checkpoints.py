@@ -5,7 +5,6 @@ best-N/   the weights that validated best
 mined-N/  the hard negatives mined after step N
 """
 
-import zlib
 from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
@@ -15,7 +14,7 @@ from kglink.distributed.world import World
 from kglink.errors import KglinkError
 from kglink.model.saving import check_version
 from kglink.support.console import warn
-from kglink.support.files import atomic, discard, read_json, write_json, writing
+from kglink.support.files import atomic, checksum_of, discard, read_json, write_json, writing
 from kglink.support.hashing import digest
 from kglink.training.run.progress import Progress
 
@@ -131,7 +130,7 @@ class Checkpoints:
         """Each process reads its part of the files."""
         files = sorted(path for path in folder.rglob("*") if path.is_file() and path.name != MANIFEST)
         part = files[self.world.rank :: self.world.size]
-        own = {str(path.relative_to(folder)): _crc(path) for path in part}
+        own = {str(path.relative_to(folder)): checksum_of(path) for path in part}
         return dict(sorted(item for sums in self.world.gather_objects(own) for item in sums.items()))
 
     def _remove(self, entry: Path) -> None:
@@ -142,11 +141,3 @@ class Checkpoints:
             with writing(entry):
                 entry.rename(doomed)
         discard(doomed)
-
-
-def _crc(path: Path) -> int:
-    checksum = 0
-    with path.open("rb") as file:
-        while block := file.read(1 << 22):
-            checksum = zlib.crc32(block, checksum)
-    return checksum

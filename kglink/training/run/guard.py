@@ -10,6 +10,7 @@ import yaml
 from torch.optim.lr_scheduler import LRScheduler
 
 from kglink.distributed.sharded import load_tensors
+from kglink.distributed.world import World
 from kglink.errors import InputError, KglinkError
 from kglink.evaluation.metrics import Metric
 from kglink.model.fsdp import gathered
@@ -33,6 +34,8 @@ SPEED_ONLY = (".chunk_tokens", ".gradient_checkpointing")
 REFITTED = {"mix"}
 
 MOST_NAMED, FROZEN_TOLERANCE = 6, 1e-6
+NOT_SET = "not set"
+RESTORE = "Restore the model that it began with"
 START_AGAIN = "choose another `output`, or replace that run with --overwrite."
 
 
@@ -44,15 +47,20 @@ class Guard:
     """
 
     def __init__(
-        self, model: LinkPredictor, args: TrainingArguments, saved: Mapping[str, Any] | None, is_over: bool
+        self,
+        model: LinkPredictor,
+        args: TrainingArguments,
+        world: World,
+        saved: Mapping[str, Any] | None,
+        is_over: bool,
     ) -> None:
-        self.model, self.args, self.saved, self.is_over = model, args, saved, is_over
+        self.model, self.args, self.world, self.saved, self.is_over = model, args, world, saved, is_over
         self.record: dict[str, dict[str, Any]] = {"identity": {}, "settings": {}}
         self.before: dict[str, Any] = (saved.get("settings") or self._read_config()) if saved else {}
         self._unused: list[str] = []
 
     def check_settings(self, metrics: Sequence[Metric], callbacks: Sequence[Callback]) -> None:
-        """Once the model is fitted."""
+        """Once the model is fitted. Collective."""
         config = resolved_config(self.model, self.args, None)
         train, incidental = config.pop("train"), {"wandb": config.pop("wandb")}
         del config["output"]
@@ -67,14 +75,14 @@ class Guard:
 
         config["train"] = {key: value for key, value in train.items() if key not in REFITTED}
         settings = {key: value for key, value in flat(config) if not key.endswith(SPEED_ONLY)}
-        self._check_identity(identity.data_of(self.model) | settings)
-        self._check_fixed(fixed)
+        self._check_identity(identity.data_of(self.model) | settings, self._check_weight_files(settings))
+        self._check_fixed(fixed | identity.configs_of(self.model))
         self._check_updates(dict(flat(updates)))
         self._unused = self._changed(dict(flat(incidental)))
 
     def check_pretrained(self) -> None:
         """Once the model has weights: the files that it came from may have been replaced. Collective."""
-        model, world, changed = self.model, self.model.world, []
+        model, world, changed = self.model, self.world, []
         for key, weights in identity.frozen_weights(model).items():
             whole = (w for name in weights for w in gathered({name: weights[name]}, world).values())
             what = f"the frozen weights of {key}"
@@ -83,7 +91,7 @@ class Guard:
                 changed += [what] if abs(now[0] - before[0]) > FROZEN_TOLERANCE * before[1] else []
         tokens = {f"the tokens of {key}": value for key, value in identity.tokens_of(model).items()}
         if changed := changed + self._changed(tokens):
-            self._refuse([f"{what} have changed" for what in changed], "Restore the model that it began with")
+            self._refuse([f"{what} have changed" for what in changed], RESTORE)
 
     def check_own(self, optimizers: Optimizers, scheduler: LRScheduler | None) -> None:
         """A user's optimiser and scheduler. The class of the optimiser is checked when its state loads."""
@@ -100,21 +108,32 @@ class Guard:
         if self._unused and self.is_over:
             warn(f"{'; '.join(self._name(self._unused))}. That has no effect, as the run has no step left.")
 
-    def _check_identity(self, now: dict[str, Any]) -> None:
+    def _check_weight_files(self, settings: dict[str, Any]) -> list[str]:
+        """Returns the keys of the pretrained models whose files are the same. Those may have moved."""
+        world, same = self.world, []
+        found = world.gather_objects(identity.weight_files_of(self.model) if world.is_main else {})[0]
+        for key, checksums in found.items():
+            if self._changed({(what := f"the weight files of {key}"): checksums}):
+                self._refuse([f"{what} have changed, in {settings[key]}"], RESTORE)
+            same += [key] if what in self.before else []
+        return same
+
+    def _check_identity(self, now: dict[str, Any], same: list[str]) -> None:
         self.record["identity"] = now = json.loads(json.dumps(now))
         if self.saved is None:
             return
         saved, now = self._comparable(self.saved["identity"]), self._comparable(now)
         harmless = {key: now[key] for key in identity.unread_columns(self.model) if key in now}
-        assumed = identity.defaults_of(self.model) | harmless | saved
+        assumed = identity.defaults_of(self.model) | harmless | saved | {key: now[key] for key in same}
         absent = object()
         changed = [key for key in saved | now if assumed.get(key, absent) != now.get(key, absent)]
         # A hash says nothing, and the settings that follow from the data change with it, so name the data.
         if data := [key.removeprefix(DATA) for key in changed if _is_data(key)]:
             listed = ", ".join(data[:MOST_NAMED]) + (", ..." if len(data) > MOST_NAMED else "")
             self._refuse([f"the data has changed ({listed})"])
-        if changed:
-            self._refuse([_difference(key, assumed if key in now else saved, now) for key in changed])
+        named = [_difference(key, assumed if key in now else saved, now) for key in changed]
+        if named := [text for text in named if not text.endswith(f"was {NOT_SET} and is now {NOT_SET}")]:
+            self._refuse(named)
 
     def _comparable(self, values: Mapping[str, Any]) -> dict[str, Any]:
         """No more negatives are drawn than a type has entities, so all larger numbers mean the same."""
@@ -179,4 +198,4 @@ def _shown(key: str, values: Mapping[str, Any]) -> str:
     if values.get(key) is not None:
         return repr(values[key])
     inner = {name.removeprefix(f"{key}."): v for name, v in values.items() if name.startswith(f"{key}.")}
-    return repr(inner) if inner else "not set"
+    return repr(inner) if inner else NOT_SET

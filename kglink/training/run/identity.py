@@ -3,6 +3,8 @@
 import inspect
 import json
 from collections.abc import Iterable, Iterator, Mapping
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,11 +17,14 @@ from kglink.model.encoders.text.queries import Query
 from kglink.model.link_model import LinkModel
 from kglink.model.scorer import Scorer
 from kglink.schema import Pair
+from kglink.support.files import checksum_of
 from kglink.support.hashing import digest, uniform
 from kglink.training.arguments import TrainSettings
 
 DATA = "data: "
 CHECKED_TEXTS, BLOCK = 256, 1 << 18
+# These parts of a backbone's config change no vector, and libraries set some of them as they go.
+UNUSED_CONFIG = ("_", "architectures", "dtype", "id2label", "label2id", "transformers_version", "use_cache")
 
 
 def data_of(model: LinkModel) -> dict[str, Any]:
@@ -77,6 +82,30 @@ def tokens_of(model: LinkModel) -> dict[str, str]:
                 inputs = encoder.prepare(encoder.aliased(some)).values()
             hashes[key] = digest([rows.values.tolist() for rows in inputs if isinstance(rows, Ragged)])
     return hashes
+
+
+def configs_of(model: LinkModel) -> dict[str, Any]:
+    """What each pretrained model says of its architecture. A checkpoint does not hold that either."""
+    values: dict[str, Any] = {}
+    for type, encoder in model.each_encoder():
+        config: Any = getattr(encoder.abilities.backbone, "config", None)
+        if hasattr(config, "to_dict"):
+            used = {name: v for name, v in flat(config.to_dict()) if not name.startswith(UNUSED_CONFIG)}
+            values |= dict(flat(plain(used), f"the pretrained config of {model.key_of(type, encoder)}"))
+    return values
+
+
+def weight_files_of(model: LinkModel) -> dict[str, list[int]]:
+    """The checksums of each `model` that is a folder. They identify it, wherever it is."""
+    checksum, checksums = cache(checksum_of), {}
+    for type, encoder in model.each_encoder():
+        if encoder.abilities.backbone is not None and (folder := encoder.arguments.get("model")):
+            files = [
+                path for suffix in ("safetensors", "bin") for path in Path(str(folder)).glob(f"*.{suffix}")
+            ]
+            if files:
+                checksums[f"{model.key_of(type, encoder)}.model"] = sorted(map(checksum, files))
+    return checksums
 
 
 def frozen_weights(model: LinkModel) -> dict[str, dict[str, Tensor]]:

@@ -54,7 +54,10 @@ def trained_by_adagrad(folder: Path) -> list[str]:
 def load_optimizers(optimizers: Optimizers, folder: Path) -> None:
     own = read_json(folder / OWN) if (folder / OWN).exists() else {}
     if (was := own.get("class", "kglink's own")) != (now := _class_of(optimizers)):
-        raise InputError(f"optimizer: was {was} and is now {now}, so {optimizers.args.output} cannot resume")
+        raise InputError(
+            f"optimizer: was {was} and is now {now}, so {optimizers.args.output} cannot resume. "
+            "Give `Trainer` the `optimizer=` that the run began with, or choose another `output`."
+        )
     states: dict[Any, dict[str, Any]] = {}
     for full_name, value in (load_tensors(folder / DENSE) | own.get("state", {})).items():
         key, _, name = full_name.partition("/")

@@ -54,7 +54,7 @@ class State:
                 self.progress.stopped_early, self.progress.stale = False, 0
             self.progress.limit = limit
 
-        self.guard = Guard(model, args, record, self.is_over)
+        self.guard = Guard(model, args, world, record, self.is_over)
         self.guard.check_settings(metrics, callbacks)
         make_weights(model, args, world, resuming=folder is not None)
         self.guard.check_pretrained()

@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 from functools import partial
+from pathlib import Path
 
 import pytest
 import torch
@@ -103,17 +104,15 @@ def refused(train, named, *overrides):
     assert snapshot("run") == before
 
 
-def as_released(run, *later_keys):
-    """Leave out of the checkpoints what an earlier kglink would not have recorded."""
+def forget(run, *keys):
+    """Leave out of the checkpoints what an earlier kglink did not record. The first had no `settings`."""
     for folder in checkpoints(run):
         manifest = read_json(folder / "manifest.json")
-        del manifest["settings"], manifest["digest"]
-        for key in later_keys:
-            del manifest["identity"][key]
-        version = manifest.pop("format_version")
-        write_json(
-            folder / "manifest.json", manifest | {"format_version": version, "digest": digest(manifest)}
-        )
+        for key in keys:
+            parts = manifest, manifest["identity"], manifest.get("settings")
+            del next(part for part in parts if key in part)[key]
+        content = {key: value for key, value in manifest.items() if key not in ("format_version", "digest")}
+        write_json(folder / "manifest.json", manifest | {"digest": digest(content)})
 
 
 def test_every_setting_of_training_is_tried_here():
@@ -158,7 +157,7 @@ def test_what_is_added_or_removed_is_refused(released, small):
     base, query = [transformer, "pairs.l.decoder=dot"], "pairs.l.query.encoder=transformer"
     small(*base)
     if released:
-        as_released("run")
+        forget("run", "settings")
     refused(small, r"pairs.l.extras.weight", *base, "pairs.l.extras=[weight]")
     refused(small, r"query was not set and is now \{'encoder'", *base, query)
     refused(small, r"train.warm_start was not set", *base, "train.warm_start=other")
@@ -190,7 +189,7 @@ def test_keys_of_a_later_kglink_stand_for_their_defaults(small):
     later = ["train.l2", "data: pairs.l.weight", "entities.e.encoders.0.sizes"]
     later += ["pairs.l.scorers.0.loss.margin", "pairs.l.scorers.0.learn_temperature"]
     small()
-    as_released("run", *later)
+    forget("run", "settings", *later)
     refused(small, r"train.l2 was 0.0 and is now 0.5", "train.l2=0.5")
     refused(small, r"margin was 0.0 and is now 0.5", "pairs.l.loss={kind: softmax, margin: 0.5}")
     assert small("train.max_steps=2")["train"]["resumed_from"] == 1
@@ -217,23 +216,33 @@ def test_the_monitored_metric_must_stay(small):
     )
 
 
-@pytest.mark.parametrize("kept", ["frozen: true", "lora: 2"])
+@pytest.mark.parametrize("kept", ["frozen: true", "lora: 2", "frozen: false"])
 def test_a_changed_backbone_is_refused(kept, small):
     weights = tiny_transformer("bert") / "model.safetensors"
     small(encoder := f"entities.e.encoders=[{{kind: transformer, model: bert, {kept}}}]")
     original, changed = weights.read_bytes(), load_file(weights)
     changed["embeddings.word_embeddings.weight"][9, 3] += 0.1
     save_file(changed, weights, {"format": "pt"})
-    refused(small, "the frozen weights of entities.e.encoders.0 have changed", encoder)
-    as_released("run")
-    refused(small, "the frozen weights of entities.e.encoders.0 have changed", encoder)
+    refused(small, "the weight files of entities.e.encoders.0.model have changed, in bert", encoder)
+    if kept != "frozen: false":
+        # As for a model on the Hub, and then as in the first release.
+        for forgotten in ("the weight files of entities.e.encoders.0.model", "settings"):
+            forget("run", forgotten)
+            refused(small, "the frozen weights of entities.e.encoders.0 have changed", encoder)
     weights.write_bytes(original)
     assert small(encoder, "train.max_steps=2")["train"]["resumed_from"] == 1
 
 
-def test_a_changed_tokenizer_is_refused(small):
-    path = tiny_transformer("bert") / "tokenizer.json"
+def test_a_pretrained_model_may_move_but_not_change(small, monkeypatch):
+    path = tiny_transformer("bert").absolute() / "tokenizer.json"
     small(encoder := "entities.e.encoders=[{kind: transformer, model: bert}]")
+    with monkeypatch.context() as elsewhere:
+        elsewhere.chdir("run")
+        assert toy_trainer(".", "train.max_steps=2").train()["train"]["resumed_from"] == 1
+    shutil.copytree("bert", "moved")
+    assert small(encoder.replace("bert", "moved"), "train.max_steps=3")["train"]["resumed_from"] == 2
+    write_json(config := Path("moved/config.json"), read_json(config) | {"hidden_act": "relu"})
+    refused(small, "hidden_act was 'gelu' and is now 'relu'", encoder.replace("bert", "moved"))
     tokenizer = read_json(path)
     numbers = tokenizer["model"]["vocab"]
     numbers[WORDS[7]], numbers[WORDS[8]] = numbers[WORDS[8]], numbers[WORDS[7]]
@@ -263,6 +272,8 @@ def test_a_scheduler_must_stay_and_its_arguments_need_steps(small):
         train()
     with pytest.raises(InputError, match="scheduler was 'ExponentialLR' and is now 'StepLR'"):
         train(scheduler=partial(StepLR, step_size=1))
+    with pytest.raises(InputError, match="started from Python"):
+        toy_trainer("run")
     assert train(scheduler=halving) == train(scheduler=halving)
     with pytest.raises(InputError, match=r"optimizer.0.lr was 0.1 and is now 0.2.*scheduler.gamma was 0.5"):
         train(rate=0.2, scheduler=partial(ExponentialLR, gamma=0.9))

@@ -28,7 +28,9 @@ def test_a_copy_trains_the_copy(released, trained, tmp_path):
     before, copy = snapshot(trained), shutil.copytree(trained, tmp_path / "copy")
     if released:
         (copy / ".place").unlink()
-    for steps, source in ((2, copy), (3, copy / "config.yaml")):
+    (copy / "train.log").touch()
+    mine = shutil.copy(copy / "config.yaml", copy / "mine.yaml")
+    for steps, source in enumerate([copy, copy / "config.yaml"] if released else [mine, copy], start=2):
         assert toy_trainer(source, f"train.max_steps={steps}").train()["train"]["resumed_from"] == steps - 1
         assert read_json(copy / "metrics.json")["train"]["steps"] == steps
     assert snapshot(trained) == before

@@ -1,15 +1,17 @@
 #!/usr/bin/env bash
 # Run a short job with every dependency at the lowest version that pyproject.toml accepts.
 #
-# PYTHON names the interpreter. VENV names a folder in which to keep the environment for the next check; by
-# default it is temporary. On Linux it takes about 8 GB, because torch comes with its CUDA libraries.
+#   scripts/check_lowest_versions.sh [FOLDER]    FOLDER keeps the environment for the next check
+#
+# PYTHON names the interpreter. On Linux the environment takes about 8 GB, because torch comes with its CUDA
+# libraries.
 set -euo pipefail
 repository=$(cd "$(dirname "$0")/.." && pwd)
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 unset PYTHONPATH
 
-venv=${VENV:-$work/venv}
+venv=${1:-$work/venv}
 "${PYTHON:-python3}" -m venv "$venv"
 PATH="$(cd "$venv/bin" && pwd):$PATH"
 cd "$work"
@@ -41,8 +43,9 @@ PYTHONPATH=$repository python - <<'PYTHON'
 import csv
 from pathlib import Path
 
-import kglink, openpyxl, pyarrow.csv, pyarrow.parquet
+import datasets, kglink, openpyxl, pyarrow.csv, pyarrow.parquet
 from tests.toy import tiny_transformer, write_toy
+from xopen import xopen
 
 write_toy(".", tiny_transformer("bert"))
 header, *rows = [row[:3] for row in csv.reader(Path("related-train.csv").read_text().splitlines())]
@@ -52,7 +55,10 @@ for row in [header, *rows]:
     book.active.append(row)
 book.save("links.xlsx")
 Path("links.nt").write_text("".join("<urn:{}> <urn:{}> <urn:{}> .\n".format(*row) for row in rows))
-for name in ("links.parquet", "links.xlsx", "links.nt"):
+with xopen("links.csv.zst", "w", encoding="utf-16") as file:
+    csv.writer(file).writerows([header, *rows])
+datasets.Dataset.from_parquet("links.parquet", cache_dir="cache").save_to_disk("saved")
+for name in ("links.parquet", "links.xlsx", "links.nt", "links.csv.zst", "saved"):
     graph = kglink.Graph.from_path(name)
     assert sum(len(graph.triples("links", split)) for split in ("train", "valid", "test")) == len(rows), name
 PYTHON

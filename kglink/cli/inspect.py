@@ -1,7 +1,7 @@
 """`kglink inspect`."""
 
 from kglink.cli.options import Json, Overrides, Source
-from kglink.cli.output.printing import print_json, print_table
+from kglink.cli.output.printing import print_json, print_line, print_table
 from kglink.errors import InputError
 from kglink.support.console import is_main_process
 
@@ -39,4 +39,4 @@ def inspect(source: Source, overrides: Overrides = None, as_json: Json = False) 
         print_table(["pair", "head", "relation", "tail"], first, "The first triples, as they were read")
         print(f"memory for each process: {memory_estimate.summary(parts)}")
         for warning in report["warnings"]:
-            print(f"warning: {warning}")
+            print_line(f"warning: {warning}")

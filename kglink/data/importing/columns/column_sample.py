@@ -1,5 +1,7 @@
 """What the first rows of a table hold, which is the evidence for every guess about its columns."""
 
+import os
+import string
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -66,10 +68,15 @@ class ColumnSample:
         counts = (pa.array(range(start, start + self.rows)).cast(pa.string()) for start in (0, 1))
         return self.rows > 2 and self.distinct == self.rows and any(map(self.cells.equals, counts))
 
-    @property
-    def forms(self) -> set[str]:
-        """The first values without their digits: `Q42` and `Q7` are of one form."""
-        return set(pc.replace_substring_regex(self.values[:100], r"\d+", "0").to_pylist())
+    @cached_property
+    def has_digits(self) -> bool:
+        return self.all_match(r".*\d.*")
+
+    @cached_property
+    def prefix(self) -> str:
+        """What all values begin with, up to a number: `Q` for `Q42` and `Q47`."""
+        extremes = pc.min_max(self.values).as_py().values()
+        return os.path.commonprefix([value or "" for value in extremes]).rstrip(string.digits)
 
     def shared(self, other: "ColumnSample") -> int:
         return pc.sum(pc.is_in(self.values, other.values), min_count=0).as_py()

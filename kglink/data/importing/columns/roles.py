@@ -1,15 +1,14 @@
 """Which columns hold the head, the relation and the tail, where the config does not say.
 
-Names decide first. Without them the order is head, relation, tail, if the cells make that plausible: heads
-and tails are drawn from the same ids, and relations from a few others.
+Names decide first. Without them the order is head, relation, tail, if the cells make that plausible.
 """
 
 import json
 import re
 import shlex
 from collections.abc import Collection, Mapping, Sequence
-from typing import NamedTuple
 
+from kglink.data.importing.columns.column_order import SEVERAL, Guess, Roles, guess_order
 from kglink.data.importing.columns.column_sample import (
     FEW_ROWS,
     MANY_ROWS,
@@ -22,33 +21,11 @@ from kglink.data.tables.column_names import MEASURES, RELATIONS, find_triple, is
 from kglink.errors import InputError
 
 WIDEST = 8  # Nothing is guessed from the cells of a wider table.
-# By how much two columns must overlap more than any other two, to be plainly the ends of the links.
-PLAIN_MARGIN = 0.3
-# A middle column with odd cells earns a note from this many values on, and a refusal from that many.
-DOUBTFUL, IMPLAUSIBLE = 4, 10
-MANY_RELATIONS = 100
 RELATION_WORDS = {*RELATIONS, "property", "attribute"}
 MEASURE_WORDS = MEASURES | {"at", "ts", "datetime", "ratings", "stars", "plays", "amount", "price", "cost"}
 MEASURE_WORDS |= {"distance", "similarity", "probability", "strength", "frequency", "quantity", "duration"}
 PERIOD_NAMES = {"start", "end", "from", "to"}
 YEAR = r"(18|19|20)\d\d"
-
-
-class Roles(NamedTuple):
-    head: str
-    relation: str | None
-    tail: str
-
-    @property
-    def stated(self) -> dict[str, str]:
-        return {role: name for role, name in self._asdict().items() if name is not None}
-
-
-class Guess(NamedTuple):
-    """The `readings` that may be right, of which a single one is taken, and the `reason` for them."""
-
-    readings: list[Roles]
-    reason: str = ""
 
 
 def guess_roles(table: Table, names: list[str], one_type: bool, labels: Mapping[str, str]) -> Roles:
@@ -146,75 +123,19 @@ def _by_cells(
             table.note(f"{_described(guess.readings[0])}, as {guess.reason}; `{key}.columns` decides")
         return guess.readings[0]
     doubt = f"its columns do not look like head, relation and tail, as {guess.reason}"
-    if columns[1].distinct >= IMPLAUSIBLE or not is_whole_table:
+    if not ((guess.plausible or columns[1].distinct < SEVERAL) and is_whole_table):
         raise InputError(f"{table.name}: {doubt}. Name them: {options}")
     table.note(f"{doubt}. They are read so all the same, unless you name them: {options}")
     return usual
 
 
 def _guess(first: ColumnSample, middle: ColumnSample, last: ColumnSample) -> Guess:
-    usual = Roles(first.name, middle.name, last.name)
     if _is_named(middle.name, RELATION_WORDS):
-        return Guess([usual])
-    if last.all_match(r"\{\}|\{['\"].*"):  # NetworkX writes a link's attributes like this.
-        return Guess([Roles(first.name, None, middle.name)], f"{last.name!r} holds attributes of the links")
-    arrangements = ((first, middle, last), (middle, last, first))
-    for head, tail, other in arrangements:
+        return Guess([Roles(first.name, middle.name, last.name)])
+    for head, tail, other in ((first, middle, last), (middle, last, first)):
         if _is_named(other.name, RELATIONS) and other.distinct < middle.distinct:
             return Guess([Roles(head.name, other.name, tail.name)], f"{other.name!r} is named so")
-        if _are_ends(head, tail, other):
-            reason = f"the columns {head.name!r} and {tail.name!r} hold the same ids"
-            readings = _readings(head, tail, other)
-            # Small numbers overlap by chance, so the usual order stays possible.
-            is_sure = len(readings) == 1 and (other.is_counter or not (head.is_whole and other.is_whole))
-            return Guess(readings if is_sure else [*readings, usual], reason)
-    if middle.distinct >= DOUBTFUL and not _share_ids(first, last):
-        for head, tail, other in arrangements:
-            if reason := _doubt(first, middle, last, other):
-                return Guess([*_readings(head, tail, other), usual], reason)
-    return Guess([usual])
-
-
-def _are_ends(head: ColumnSample, tail: ColumnSample, other: ColumnSample) -> bool:
-    if head.is_whole and other.is_whole and (head.overlap(tail) < 0.8 or head.shared(tail) < IMPLAUSIBLE):
-        return False
-    rivals = max(head.overlap(other), tail.overlap(other))
-    return head.shared(tail) > 1 and head.overlap(tail) >= rivals + PLAIN_MARGIN
-
-
-def _share_ids(head: ColumnSample, tail: ColumnSample) -> bool:
-    if head.is_whole and tail.is_whole:
-        return head.overlap(tail) >= 0.5
-    return 4 * head.shared(tail) > min(head.distinct, tail.distinct)
-
-
-def _readings(head: ColumnSample, tail: ColumnSample, other: ColumnSample) -> list[Roles]:
-    """The ways to read a link between `head` and `tail`, with the column `other` as its relation or not."""
-    without, with_relation = Roles(head.name, None, tail.name), Roles(head.name, other.name, tail.name)
-    if other.is_measure or other.is_counter or (other.is_whole and other.distinct == 1):
-        return [without]
-    return [with_relation] if other.repeats and not other.is_whole else [with_relation, without]
-
-
-def _doubt(first: ColumnSample, middle: ColumnSample, last: ColumnSample, other: ColumnSample) -> str:
-    """Why `other`, the first or the last column, may be no end of the links. Empty if nothing says so."""
-    relations = f"{middle.name!r} would give {middle.distinct:,} relations"
-    is_rare = 2 * other.distinct < middle.distinct
-    few = f"{relations}, and {other.name!r} has only {other.distinct:,} value(s)"
-    if other is last:
-        if last.is_measure or (last.is_whole and not first.is_whole):
-            if not first.is_measure:
-                return f"{relations}, and {last.name!r} holds only numbers or dates"
-        elif is_id(first.name) and is_id(middle.name) and not is_id(last.name):
-            return f"{relations}, although it is named like a column of ids"
-        elif middle.distinct > MANY_RELATIONS and last.is_whole and not first.shared(last):
-            return f"{relations}, and no number in {last.name!r} is a head"
-        return few if is_rare else ""
-    if first.is_counter and middle.distinct > IMPLAUSIBLE:
-        return f"{relations}, and {first.name!r} numbers the rows"
-    # The facts about a few subjects have more relations than heads, so that alone says nothing.
-    is_numbered = middle.all_match(r".*\d") and (first.is_whole or first.forms.isdisjoint(last.forms))
-    return few if is_rare and (is_numbered or middle.shared(last) > DOUBTFUL + first.shared(last)) else ""
+    return guess_order(first, middle, last)
 
 
 def _check_kinds(table: Table, roles: Roles, refuse: bool) -> None:

@@ -41,6 +41,10 @@ def is_date(cell: Any) -> bool:
     return not text.replace(".", "", 1).isdigit() and any(form.fullmatch(text) for form in forms)
 
 
+def is_iso(cell: Any) -> bool:
+    return is_date(cell) and bool(_ISO.fullmatch(str(cell).strip()))
+
+
 def day_first(cells: Iterable[Any]) -> bool | None:
     """Whether the day stands before the month, by the first cell that tells, as 31/01/2020 does."""
     for cell in cells:

@@ -41,7 +41,7 @@ def mirror_warnings(graph: Store) -> Iterator[str]:
             is_alike = is_reversed and sizes[0] >= MIN_SIZE_WITHIN * sizes[1]
             is_copy = is_alike and count >= max(MIN_TRIPLES_WITHIN, MIN_SHARE_WITHIN * total)
         else:
-            is_copy = count >= MIN_TRIPLES and count > MIN_SHARE * total
+            is_copy = count >= min(MIN_TRIPLES, total) and count > MIN_SHARE * total
         if is_copy and count > found[name].get(relation, (0, ""))[0]:
             way = "reversed, as" if is_reversed else "as"
             found[name][relation] = (

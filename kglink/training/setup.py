@@ -17,7 +17,7 @@ from kglink.support.console import note
 from kglink.training.arguments import TrainingArguments, TrainSettings
 from kglink.training.defaults import with_defaults
 from kglink.training.run.automatic import Automatic
-from kglink.training.run.warm_start import WarmStart, restore_fitted
+from kglink.training.run.warm_start import WarmStart, keep_released_fit, restore_fitted
 
 
 def fit_model(
@@ -86,14 +86,21 @@ def _precision(args: TrainingArguments, world: World, choose: Automatic) -> tupl
     return precision, decided_by
 
 
-def make_weights(model: LinkPredictor, args: TrainingArguments, world: World, resuming: bool) -> None:
-    """Random ones, or those of `train.warm_start`. When resuming, the checkpoint's replace them."""
+def make_weights(
+    model: LinkPredictor, args: TrainingArguments, world: World, resuming: bool, released: bool = False
+) -> None:
+    """Random ones, or those of `train.warm_start`. When resuming, the checkpoint's replace them.
+
+    `released` says that the first release wrote that checkpoint.
+    """
     warm_start, fitted = None, args.output / "checkpoints" / "warm_start.json"
     model.records = {}  # Metrics and probabilities are those of the weights that are about to change.
     if model.is_built:
         if args.warm_start and not resuming:
             raise InputError("train.warm_start: needs a new model, and this one has weights already")
     else:
+        if released:
+            keep_released_fit(model, fitted, world)
         if resuming:
             restore_fitted(model, fitted)
         elif args.warm_start:

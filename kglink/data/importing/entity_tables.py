@@ -99,8 +99,8 @@ class TypeBuilder:
             self.table = pa.schema({"id": pa.string()}).empty_table()
         else:
             reader = EntityReader(source, f"entities.{name}", named)
-            if index := index_column(reader.table):  # It says nothing about an entity.
-                self.link_columns += [index] * (index != reader.id_column)
+            if source.id is None and (index := index_column(reader.table)) and index != reader.id_column:
+                self.link_columns.append(index)  # It says nothing about an entity.
             # The files of a glob need not agree on their columns' types.
             for schema, parts in groupby(reader.parts(diagnostics), lambda part: part.schema):
                 self._paths.append(scratch / uuid4().hex)

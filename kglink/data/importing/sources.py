@@ -67,7 +67,7 @@ class Join(Settings):
 
     head: str
     tail: str
-    ignore: Strings | None = None
+    ignore: Annotated[list[str], BeforeValidator(_strings)] | None = None
 
 
 class Separators(Settings):

@@ -56,7 +56,8 @@ class State:
 
         self.guard = Guard(model, args, world, record, self.is_over)
         self.guard.check_settings(metrics, callbacks)
-        make_weights(model, args, world, resuming=folder is not None)
+        released = record is not None and "settings" not in record
+        make_weights(model, args, world, resuming=folder is not None, released=released)
         self.guard.check_pretrained()
         self.gradients = Gradients(model)
         by_adagrad = trained_by_adagrad(folder / "optimizer") if folder else None

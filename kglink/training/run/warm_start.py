@@ -10,13 +10,14 @@ from torch import nn
 from kglink.distributed.world import World
 from kglink.errors import InputError, under
 from kglink.model.encoders.base import Encoder
+from kglink.model.encoders.features.features import fitted_by_first_release
 from kglink.model.link_model import LinkModel
 from kglink.model.saving import load_model, read_config, unfrozen
 from kglink.model.scorer import Scorer
 from kglink.model.sharded_table import Table
 from kglink.model.specs import spec_of
 from kglink.prediction.pretrained import find_model
-from kglink.support.console import note
+from kglink.support.console import note, warn
 from kglink.support.files import read_json, write_json
 
 
@@ -95,6 +96,20 @@ def restore_fitted(model: LinkModel, path: Path) -> None:
     """Before a resume builds the model: take up what its warm start kept, if it had one."""
     if path.exists():
         _set_fitted(model, read_json(path))
+
+
+def keep_released_fit(model: LinkModel, path: Path, world: World) -> None:
+    """A run of the first release goes on with the features that it had. `path` keeps those that differ."""
+    kept = {}
+    for key, group in model.sharing().items():
+        leader, entities = group[0][1], [e.aliased(model.graph.entities[type]) for type, e in group]
+        if (fitted := fitted_by_first_release(leader, entities)) != leader.fitted:
+            kept[key] = fitted
+    if kept:
+        warn("this run began with an earlier kglink, and goes on reading its dates as categories.")
+        _set_fitted(model, kept)
+        if world.is_main:
+            write_json(path, kept | (read_json(path) if path.exists() else {}))
 
 
 def _set_fitted(model: LinkModel, fitted: dict[str, dict]) -> None:

@@ -56,7 +56,8 @@ def guess_order(first: ColumnSample, middle: ColumnSample, last: ColumnSample) -
     readings = [roles for _, other, _ in doubts for roles in _readings(first, middle, last, other)]
     end, other, why = doubts[0]
     reason = f"{middle.name!r} would give {middle.distinct:,} relations, and {why}"
-    return Guess([*readings, usual], reason, plausible=not _holds_entities(middle, end, other))
+    is_like_ratings = other is last and middle.is_whole
+    return Guess([*readings, usual], reason, not (is_like_ratings or _holds_entities(middle, end, other)))
 
 
 def _are_plainly_ends(one: ColumnSample, two: ColumnSample, other: ColumnSample) -> bool:

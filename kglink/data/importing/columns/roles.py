@@ -24,17 +24,24 @@ WIDEST = 8  # Nothing is guessed from the cells of a wider table.
 RELATION_WORDS = {*RELATIONS, "property", "attribute"}
 MEASURE_WORDS = MEASURES | {"at", "ts", "datetime", "ratings", "stars", "plays", "amount", "price", "cost"}
 MEASURE_WORDS |= {"distance", "similarity", "probability", "strength", "frequency", "quantity", "duration"}
-PERIOD_NAMES = {"start", "end", "from", "to"}
+# pandas' index in Parquet, and in a CSV file that has been read and saved again.
+OLD_INDEX = re.compile(r"__index_level_0__|Unnamed: 0(\.\d+)?")
+ID_SPACE = re.compile(r".*:(START|END)_ID(?=\()")  # In Neo4j's `:END_ID(Film)`, all before the kind of entity.
+TIME_NAMES = {"start", "end", "from", "to"}
 YEAR = r"(18|19|20)\d\d"
 
 
 def guess_roles(table: Table, names: list[str], one_type: bool, labels: Mapping[str, str]) -> Roles:
-    """`names` are the columns that have no other use. `labels` has a `where` for any advice to include."""
-    if len(names) > 2 and (index := index_column(table)) and not _lacks_an_end(names[1:]):
-        names = [name for name in names if name != index]
-    names = _without_period(table, names)
+    """`names` are the columns that have no other use. `labels` has a `where` for any advice to include.
+
+    With `one_type`, heads and tails are of one entity type, which no table lists.
+    """
+    names = _without_times(table, _without_margins(table, names))
     if find_triple(names):
-        return Roles(*triple_columns(table, names))
+        roles = Roles(*triple_columns(table, names))
+        if one_type and ID_SPACE.search(roles.head):
+            _check_kinds(table, roles, refuse=True)
+        return roles
 
     kept = _without_measures(table, names)
     if len(kept) < 3 or len(kept) > WIDEST or any(map(is_relation, kept)):
@@ -62,19 +69,31 @@ def override(key: str, values: Mapping[str, str]) -> str:
     return shlex.quote(f"{key}={{{items}}}")
 
 
-def _lacks_an_end(names: Sequence[str]) -> bool:
-    return len(names) == 2 and any(map(is_relation, names))
-
-
 def _is_named(name: str, known: Collection[str]) -> bool:
     return words(name).removesuffix(" id") in known
 
 
-def _without_period(table: Table, names: list[str]) -> list[str]:
+def _without_margins(table: Table, names: list[str]) -> list[str]:
+    """Without pandas' index, and without the period that ends each line in the manner of N-Triples."""
+    if len(names) < 3:
+        return names
+    first, last = sample_columns(table, [names[0], names[-1]], FEW_ROWS)
+    margins = {index_column(table), *filter(OLD_INDEX.fullmatch, names[1:])}
+    if last.values.to_pylist() == ["."]:
+        margins.add(last.name)
+    rest = [name for name in names if name not in margins]
+    if len(rest) == 4 and first.name in rest and first.is_counter and not find_triple(rest):
+        table.note(f"the column {first.name!r} numbers the rows, and is not used")
+        rest.remove(first.name)
+    lacks_an_end = len(rest) < 2 + any(map(is_relation, rest))
+    return names if lacks_an_end else rest
+
+
+def _without_times(table: Table, names: list[str]) -> list[str]:
     """`start` and `end` are usual names for the ends of a link, and also for the time in which it held."""
     places = find_triple(names)
     ends = [names[places[0]], names[places[2]]] if places else []
-    if len(names) < 4 or not ends or not PERIOD_NAMES.issuperset(name.lower() for name in ends):
+    if len(names) < 4 or not ends or not TIME_NAMES.issuperset(name.lower() for name in ends):
         return names
     if not all(end.is_dates or end.all_match(YEAR) for end in sample_columns(table, ends, FEW_ROWS)):
         return names
@@ -101,9 +120,6 @@ def _by_cells(
     table: Table, names: list[str], is_whole_table: bool, one_type: bool, labels: Mapping[str, str]
 ) -> Roles:
     columns = sample_columns(table, names, FEW_ROWS)
-    if len(names) == 4 and columns[0].is_counter:
-        table.note(f"the column {names[0]!r} numbers the rows, and is not used")
-        names, columns = names[1:], columns[1:]
     usual, guess = Roles(*names[:3]), _guess(*columns[:3])
     if guess.readings != [usual] and columns[0].rows == FEW_ROWS:
         columns = sample_columns(table, names, MANY_ROWS)
@@ -123,7 +139,8 @@ def _by_cells(
             table.note(f"{_described(guess.readings[0])}, as {guess.reason}; `{key}.columns` decides")
         return guess.readings[0]
     doubt = f"its columns do not look like head, relation and tail, as {guess.reason}"
-    if not ((guess.plausible or columns[1].distinct < SEVERAL) and is_whole_table):
+    is_tiny = columns[1].distinct < SEVERAL
+    if not (is_whole_table and (guess.plausible or is_tiny)):
         raise InputError(f"{table.name}: {doubt}. Name them: {options}")
     table.note(f"{doubt}. They are read so all the same, unless you name them: {options}")
     return usual
@@ -140,7 +157,8 @@ def _guess(first: ColumnSample, middle: ColumnSample, last: ColumnSample) -> Gue
 
 def _check_kinds(table: Table, roles: Roles, refuse: bool) -> None:
     """Users and films are often both numbered from 1, and in one type user 1 would be film 1."""
-    kinds = [re.sub(r"\d|\b[a-z]\b", "", words(name)).split() for name in (roles.head, roles.tail)]
+    names = (words(ID_SPACE.sub("", name)) for name in (roles.head, roles.tail))
+    kinds = [re.sub(r"\d|\b[a-z]\b", "", name).split() for name in names]  # `node1` and `node_b` are nodes.
     if kinds[0] == kinds[1]:
         return
     heads, tails = sample_columns(table, [roles.head, roles.tail], FEW_ROWS)

@@ -1,5 +1,6 @@
 """What each column of a table of triples is for. A pair's other tables follow its training table."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import chain
@@ -59,7 +60,7 @@ def find_uses(
         )
         roles = {role: [name] for role, name in guessed.stated.items()}
     if label is None:
-        _warn_of_labels(table, [name for name in spare if name not in chain(*roles.values())])
+        _warn_of_labels(table, [name for name in spare if name not in chain(*roles.values())], bool(stated))
     return Uses(roles, label, table.columns)
 
 
@@ -118,15 +119,14 @@ def _binary_columns(table: Table, names: list[str]) -> list[ColumnSample]:
 
 
 def _true_value(column: ColumnSample) -> str:
-    return column.values.filter(pc.match_substring_regex(column.values, f"^({TRUE})$", ignore_case=True))[
-        0
-    ].as_py()
+    return next(value for value in column.values.to_pylist() if re.fullmatch(TRUE, value, re.IGNORECASE))
 
 
-def _warn_of_labels(table: Table, unused: list[str]) -> None:
+def _warn_of_labels(table: Table, unused: list[str], stated: bool) -> None:
+    """Whoever has `stated` the columns has seen their names, so any other flag then passes."""
     named = [name for name in unused if words(name) in LABEL_NAMES]
     for column in _binary_columns(table, unused if len(unused) <= MAX_SPARE else named):
-        if column.name in named or not table.has_header or "-1" in column.values.to_pylist():
+        if column.name in named or not (stated and table.has_header) or "-1" in column.values.to_pylist():
             setting = override(f"{table.request.key}.where", {column.name: _true_value(column)})
             table.note(
                 f"the column {column.name!r} is ignored, so every row is a true triple. If it marks the true "

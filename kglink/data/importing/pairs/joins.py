@@ -20,7 +20,7 @@ from kglink.data.tables import as_ids
 from kglink.errors import InputError
 
 # The links of one value, from which on a join that it dominates gets a warning, and is refused.
-MANY_LINKS, MAX_LINKS = 25, 100_000_000
+MANY_LINKS, MAX_LINKS = 25, 10_000_000
 
 
 def join(
@@ -71,8 +71,8 @@ def _check_common_values(
             f"{key}.join: {count:,} of the {links.sum():,} matches come from {shown}. "
             f"If that stands for an unknown value, {shlex.quote(setting)} leaves them out."
         )
-        if count > MAX_LINKS:
-            raise InputError(f"{message} One value may make at most {MAX_LINKS:,} links.")
+        if count > MAX_LINKS and columns.ignore is None:
+            raise InputError(f"{message} If so many links are meant, set '{key}.join.ignore=[]'.")
         diagnostics.note(message)
 
 

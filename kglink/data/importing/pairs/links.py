@@ -94,8 +94,8 @@ class LinkReader:
 
     def _find_uses(self, table: Table, where: Where, is_train: bool) -> Uses:
         train = None if is_train or "train" not in self.source.files else self._train_uses
-        # The ends of `edges` get their types from `nodes`.
-        one_type = self.key != "edges" and self.listed["head"] is self.listed["tail"]
+        heads, tails = self.listed["head"], self.listed["tail"]
+        one_type = heads is tails and not heads.listed and self.key != "edges"
         return find_uses(table, self.source, where, one_type, train)
 
     def _links(self, table: Table, where: Where, uses: Uses, split: Split, false: bool) -> Iterator[Rows]:

@@ -52,12 +52,15 @@ class FeatureColumn:
         """The first cell that is not missing, or None."""
         return next(filterfalse(cells.is_missing, self.read(lambda cell: cell)), None)
 
-    def guess_kind(self) -> Kind:
-        """The kind that most cells have. Reading the column as that kind then reports the others."""
+    def guess_kind(self, iso_only: bool = False) -> Kind:
+        """The kind that most cells have. Reading the column as that kind then reports the others.
+
+        With `iso_only`, a date in any other spelling than 2020-01-31 is mere text.
+        """
         sample = self._sample()
-        if _most(sample, dates.is_date):
+        if _most(sample, dates.is_iso if iso_only else dates.is_date):
             return self._kind_of_dates(sample)
-        if _most(sample, cells.readings):
+        if _most(sample, lambda cell: not dates.is_date(cell) and cells.readings(cell)):
             # A leading zero marks a code, such as a postal one, whose size means nothing.
             is_code = any(isinstance(cell, str) and re.fullmatch(r"0\d+", cell.strip()) for cell in sample)
             return "category" if is_code else "number"

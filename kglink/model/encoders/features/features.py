@@ -71,16 +71,18 @@ class Features(Encoder):
         return Abilities(takes_text=False, states=False)
 
     def fit(self, entities: Sequence[Entities]) -> None:
-        fitted, guesses = [], []
-        for name in self.columns or entities[0].columns:
-            column = FeatureColumn(name, entities)
-            kind = self.kinds.get(name) or column.guess_kind()
-            fitted.append({"name": name, "kind": kind, "code": asdict(self._fit_code(column, kind))})
-            if name not in self.kinds:
-                guesses.append(f"{name}: {kind}")
-        self.fitted = {"columns": fitted}
+        self.fitted = self._fit_columns(entities, iso_only=False)
+        guesses = [f"{c['name']}: {c['kind']}" for c in self.fitted["columns"] if c["name"] not in self.kinds]
         if guesses:
             note(f"features of {entities[0].type} are read as {{{', '.join(guesses)}}}")
+
+    def _fit_columns(self, entities: Sequence[Entities], iso_only: bool) -> dict[str, Any]:
+        fitted = []
+        for name in self.columns or entities[0].columns:
+            column = FeatureColumn(name, entities)
+            kind = self.kinds.get(name) or column.guess_kind(iso_only)
+            fitted.append({"name": name, "kind": kind, "code": asdict(self._fit_code(column, kind))})
+        return {"columns": fitted}
 
     def _fit_code(self, column: FeatureColumn, kind: str) -> Code:
         if kind == "number":
@@ -142,3 +144,8 @@ class Features(Encoder):
 
     def cache_key(self) -> Any:
         return {"version": 1}  # `fitted` holds every setting that `prepare` depends on
+
+
+def fitted_by_first_release(encoder: Encoder, entities: Sequence[Entities]) -> dict[str, Any]:
+    """What a fitted encoder has in a run of the first release, which took 31/01/2020 for a category."""
+    return encoder._fit_columns(entities, iso_only=True) if type(encoder) is Features else encoder.fitted

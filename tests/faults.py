@@ -111,6 +111,8 @@ class Fault(Callback):
         if self.what == "stall":
             print("stalled", file=sys.stderr, flush=True)
             threading.Event().wait()
+        elif self.what == "slow":
+            time.sleep(float(os.environ["KGLINK_TIMEOUT"]) + 1)
         elif self.what == "full disk":
             resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))
         elif self.what == "launcher":

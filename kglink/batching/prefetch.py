@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 import torch
@@ -22,7 +23,9 @@ def prefetched(batches: Iterator[Any], device: torch.device) -> Iterator[tuple[A
             return None
         return host, _copied(host, device, *streams) if streams else host
 
-    with ThreadPoolExecutor(1, "kglink-prefetch") as thread:
+    # A new thread starts on GPU 0, where each process of the machine would then open a context.
+    on_start = partial(torch.cuda.set_device, device) if is_gpu else None
+    with ThreadPoolExecutor(1, "kglink-prefetch", on_start) as thread:
         coming = thread.submit(make)
         while both := coming.result():
             coming = thread.submit(make)

@@ -54,6 +54,7 @@ class Sharded:
 
     def save(self, folder: Path, name: str) -> None:
         """Write blocks of consecutive rows, so that the files do not depend on the number of processes."""
+        self.world.barrier()  # The main process may still be writing other files.
         for number, rows in enumerate(self._ranges()):
             writes = number % self.world.size == self.world.rank
             block = self.fetch(torch.arange(rows.start, rows.stop if writes else rows.start))

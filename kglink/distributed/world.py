@@ -2,13 +2,15 @@
 
 A method here that talks to other processes must be called by all of them, in the same order. Each takes
 empty tensors, so a process with nothing to do makes the same calls as the rest.
+
+An exchange of tensors fails after `joining.timeout`. But `barrier`, `any` and `gather_objects` wait for a
+day, so one of them must come first after any long work that not all processes do.
 """
 
 import atexit
 import copy
 import gc
 import os
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, cached_property
@@ -17,11 +19,13 @@ from typing import Any
 import torch
 import torch.distributed as dist
 import torch.distributed.nn  # Imported after joining, it would hold the group in default arguments.
-from accelerate import Accelerator
+from accelerate import Accelerator, PartialState
 from accelerate.state import GradientState
-from accelerate.utils import broadcast, gather_object
+from accelerate.utils import broadcast, parse_flag_from_env
 from torch import Tensor
 
+from kglink.distributed import joining
+from kglink.distributed.devices import Stopwatch
 from kglink.distributed.launch_checks import check_device, check_launch, uses_fsdp
 from kglink.errors import InputError, Interrupted, KglinkError
 
@@ -40,8 +44,9 @@ class World:
         elif self.device == torch.device("cuda"):  # It would not compare equal to the same GPU by number.
             self.device = torch.device("cuda", torch.cuda.current_device())
         self.stop_requested = False
-        self.seconds_waited = 0.0
+        self.waiting = Stopwatch(self.device)
         self.group: Any = None  # None is torch's default process group.
+        self.patient_group: Any = None
         if self.size > 1 and self.device.type == "cpu":
             atexit.register(leave, accelerator)
 
@@ -53,8 +58,8 @@ class World:
         gpus, wanted = torch.cuda.device_count(), int(os.environ.get("LOCAL_WORLD_SIZE", "1"))
         if 0 < gpus < wanted:
             raise InputError(f"{wanted} processes were launched on {gpus} GPUs; set --num_processes {gpus}")
-        if int(os.environ.get("TORCHELASTIC_RESTART_COUNT", "0")) and not dist.is_initialized():
-            _join_again("nccl" if gpus else "gloo")
+        if not PartialState._shared_state:
+            joining.join("nccl" if gpus and not parse_flag_from_env("ACCELERATE_USE_CPU") else "gloo")
         accumulation = GradientState().plugin_kwargs  # The caller's, which a new Accelerator would replace.
         # Without `cpu`, processes launched for GPUs that are not there would each train on their own.
         world = World(Accelerator(cpu=not torch.cuda.is_available()))
@@ -64,6 +69,9 @@ class World:
                 f"{started} processes were launched but Accelerate joined {world.size}. "
                 "Make no Accelerator or PartialState before kglink's, or make it with cpu=True on CPUs."
             )
+        if world.size > 1:
+            world.patient_group = dist.new_group(timeout=joining.PATIENCE)
+            world.barrier()  # NCCL connects a group at its first use, and would not wait long for that.
         return world
 
     @property
@@ -92,7 +100,7 @@ class World:
     def apart(self) -> "World":
         """The same processes in a group of their own, where `all_to_all` cannot collide with DDP."""
         other = copy.copy(self)
-        other.group = dist.new_group() if self.size > 1 else None
+        other.group = dist.new_group(timeout=joining.timeout()) if self.size > 1 else None
         return other
 
     def split(self, count: int) -> list[int]:
@@ -144,7 +152,12 @@ class World:
         return int(self.sum(counts).max())
 
     def any(self, flag: bool) -> bool:
-        return bool(self.sum(torch.tensor([int(flag)], device=self.device)))
+        if self.size == 1:
+            return bool(flag)
+        count = torch.full((1,), int(flag), device=self.device)
+        with self.contact():
+            dist.all_reduce(count, group=self.patient_group)
+        return bool(count)
 
     def barrier(self) -> None:
         self.any(False)
@@ -163,19 +176,20 @@ class World:
         """Each process's small value, in process order."""
         if self.size == 1:
             return [value]
+        values: list[Any] = [None] * self.size
         with self.contact():
-            return gather_object([value])
+            dist.all_gather_object(values, value, self.patient_group)
+        return values
 
     @contextmanager
     def contact(self) -> Iterator[None]:
-        start = time.perf_counter()
         try:
-            yield
-        except torch.OutOfMemoryError:
-            raise
+            with self.waiting.lap():
+                yield
         except RuntimeError as error:
-            raise KglinkError(f"lost contact with another process: {str(error).splitlines()[0]}") from error
-        self.seconds_waited += time.perf_counter() - start
+            if failure := joining.explained(error):
+                raise failure from error
+            raise
 
 
 def leave(accelerator: Accelerator | None = None) -> None:
@@ -192,13 +206,6 @@ def leave(accelerator: Accelerator | None = None) -> None:
         if type(holder).__name__ in ("DeviceMesh", "FSDPMeshInfo"):
             vars(holder).clear()
         elif type(holder) is World:
-            holder.group = None
+            holder.group = holder.patient_group = None
     if accelerator:
         accelerator.free_memory()
-
-
-def _join_again(backend: str) -> None:
-    """The launcher's store still has the addresses of the processes that died, so use keys of our own."""
-    store, rank, size = next(dist.rendezvous("env://"))
-    store = dist.PrefixStore(f"attempt-{os.environ['TORCHELASTIC_RESTART_COUNT']}", store)
-    dist.init_process_group(backend, store=store, rank=rank, world_size=size)

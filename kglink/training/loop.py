@@ -20,6 +20,7 @@ from torch.utils.data import DataLoader
 from kglink.batching.batch import Batch
 from kglink.batching.prefetch import prefetched
 from kglink.batching.sampler import Cursor
+from kglink.distributed.devices import tf32
 from kglink.distributed.signals import ignore_signals, started_safely
 from kglink.errors import InputError, Interrupted
 from kglink.model.calls import own_random_state
@@ -47,17 +48,17 @@ class Loop:
     def __post_init__(self) -> None:
         self.sampler = make_sampler(self.state.model, self.state.args)
         self.miner, self.meter = Miner(self.state), Meter(self.state.model, self.sampler)
+        self.state.model.world.barrier()  # A machine may have had to prepare inputs that another had cached.
 
     def run(self, accelerator: Accelerator) -> None:
         state, args, gradients = self.state, self.state.args, self.state.gradients
-        objective = Objective(state.model, args.n3 or 0, args.l2)
+        objective, device = Objective(state.model, args.n3 or 0, args.l2), state.model.world.device
         with self._prepared(accelerator) as (model, optimizer, scheduler), closing(self._plan()) as batches:
             # Plan: the sampler picks this process's triples, and the collate attaches their entities.
             for batch in batches:
                 gradients.zero()
-                with own_random_state(
-                    accelerator.device
-                ):  # `forward` seeds dropout; the caller's seed stays.
+                # `forward` seeds dropout, and the caller's seed stays. Ranking needs more bits than TF32 has.
+                with own_random_state(device), tf32(device):
                     if args.accumulation == 1:
                         # Forward: fetch table rows and encode our entities, get the candidates that the other
                         # processes have encoded, and score our triples against all candidates.

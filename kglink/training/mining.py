@@ -60,6 +60,7 @@ def write_lists(catalogue: Catalogue, folder: Path, depth: int, skip: int) -> No
         codes, is_stream = _codes(graph, pair, side), graph.stream(pair.name) is not None
         width = depth + STREAM_SLACK * is_stream
         lists = create_array(path, np.int32, (len(codes), width)) if world.is_main else None
+        world.barrier()  # Listing a stream's queries, and striking its answers below, is a pass over it.
         retriever = retriever_for(catalogue, pair, side, "train")
         for rows in chunks(len(codes), QUERY_CHUNK):
             world.check_stop()

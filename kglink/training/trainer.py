@@ -94,6 +94,7 @@ class Trainer:
             try:
                 metrics = self._finish_run(accelerator)
             except Interrupted:
+                self.world.barrier()  # Once a process ends, a launcher ends the one that closes the trackers.
                 where = f"and saved at step {self.step}" if self.step else "before the first step"
                 raise Interrupted(f"stopped {where}; the same command resumes") from None
         self._call("on_end", metrics)
@@ -110,6 +111,7 @@ class Trainer:
         run.start(config, logged_up_to=self.step - (state.progress.pending is not None))
         tracker = Tracker(self.world.accelerator, self.args, config, state.resumed_from is not None)
         with closing(tracker), Display() as display:
+            world.barrier()  # The main process alone has started the trackers.
             self._run_loop(accelerator, tracker, display)
             display.busy("evaluating and saving the best model")
             state.load_best()

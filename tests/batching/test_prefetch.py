@@ -23,6 +23,15 @@ def test_the_next_batch_is_made_while_this_one_is_in_use():
     assert [int(batch) for _, batch in items] == [1, 2]
 
 
+def test_the_thread_takes_the_gpu_of_its_process(monkeypatch):
+    chosen, gpu = threading.local(), torch.device("cuda", 3)
+    monkeypatch.setattr(torch.cuda, "set_device", lambda device: setattr(chosen, "device", device))
+    monkeypatch.setattr(torch.cuda, "Stream", str)
+    monkeypatch.setattr(torch.cuda, "current_stream", str)
+    monkeypatch.setattr("kglink.batching.prefetch._copied", lambda *_: chosen.device)
+    assert list(prefetched(iter(["batch"]), gpu)) == [("batch", gpu)]
+
+
 def test_an_error_comes_in_its_turn():
     def batches():
         yield torch.tensor(0)

@@ -25,9 +25,10 @@ from tests.toy import toy_trainer, write_toy
 CONFIGS = ROOT / "configs" / "accelerate"
 # Stand-ins for SLURM's commands, which run a job's two nodes on this machine.
 SLURM = {
-    "srun": """shift; for node in 0 1; do SLURM_NODEID=$node "$@" & echo $! >> "$JOB/tasks"; done
+    "srun": """while [[ $1 == --* ]]; do echo "$1" >> "$JOB/options"; shift; done
+        for node in 0 1; do SLURM_NODEID=$node "$@" & echo $! >> "$JOB/tasks"; done
         status=0; for task in $(cat "$JOB/tasks"); do wait $task || status=$?; done; exit $status""",
-    "scancel": 'kill -s "${1#--signal=}" $(cat "$JOB/tasks")',
+    "scancel": 'echo scancel >> "$JOB/requests"; kill -s "${1#--signal=}" $(cat "$JOB/tasks")',
     "scontrol": 'if [ "$1" = show ]; then echo 127.0.0.1; else echo "$@" >> "$JOB/requests"; fi',
 }
 
@@ -146,6 +147,8 @@ def test_the_slurm_example_trains_on_two_nodes_then_saves_and_requeues(tmp_path)
         SLURM_JOB_NODELIST="nodes",
         SLURM_NNODES="2",
         SLURM_GPUS_ON_NODE="1",
+        SLURM_CPUS_PER_TASK="3",
+        TMPDIR=str(tmp_path),
     )
     config, history = write_toy(tmp_path / "toy"), tmp_path / "toy/run/history.jsonl"
     command = ["scripts/examples/slurm.sh", config, "train.epochs=100000"]
@@ -160,6 +163,7 @@ def test_the_slurm_example_trains_on_two_nodes_then_saves_and_requeues(tmp_path)
         finally:
             if job.poll() is None:
                 os.killpg(job.pid, signal.SIGTERM)
-    assert (tmp_path / "requests").read_text() == "requeue 7\n"
+    assert (tmp_path / "requests").read_text() == "requeue 7\n"  # scancel would end wandb's service too.
+    assert {"--cpus-per-task=3", "--wait=60"} <= set((tmp_path / "options").read_text().split())
     assert len(json.loads(history.read_text().splitlines()[0])["share"]) == 2
     assert list((history.parent / "checkpoints").glob("step-*/manifest.json"))

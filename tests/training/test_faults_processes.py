@@ -131,6 +131,15 @@ def test_a_kill_is_reported_by_the_survivor(runs, tmp_path):
     assert job.errors.count("error: lost contact with another process") == 1
 
 
+def test_a_slow_save_outlasts_the_timeout_and_a_stuck_step_does_not(runs, tmp_path, monkeypatch):
+    monkeypatch.setenv("KGLINK_TIMEOUT", "4")
+    slow = {"what": "slow", "step": 1, "inside": "save_tensors"}
+    stuck = {"what": "stall", "step": 4, "rank": 1, "inside": "reduce"}
+    job = Job(runs.command(tmp_path, faults(slow, stuck)), 2).wait(signal.SIGKILL)
+    assert job.codes[0] == 1 and len(history(tmp_path)) == 4, job.errors
+    assert "error: another process did not answer in time, which KGLINK_TIMEOUT sets" in job.errors
+
+
 def test_the_launcher_restarts_a_killed_job_and_passes_on_a_signal(runs, tmp_path):
     moments = faults(
         {"what": "SIGKILL", "step": 5, "rank": 1, "attempt": 0},

@@ -5,6 +5,7 @@ from typing import Literal
 import torch
 from torch import Tensor
 
+from kglink.distributed.devices import tf32
 from kglink.model.decoders.base import Decoder
 
 TINY = 1e-12  # Keeps the root's gradient finite at a distance of 0.
@@ -29,8 +30,8 @@ class Distance(Decoder):
         return -(queries - candidates).square().sum(-1).clamp(min=TINY).sqrt()
 
     def score(self, queries: Tensor, candidates: Tensor) -> Tensor:
-        # |q|² - 2 q·c + |c|² cancels, which 16 bits do not survive.
-        with torch.autocast(queries.device.type, enabled=False):
+        # |q|² - 2 q·c + |c|² cancels, which neither 16 bits nor TF32 survive.
+        with torch.autocast(queries.device.type, enabled=False), tf32(queries.device, allowed=False):
             if self.norm == 1:
                 return self.score_in_chunks(queries, candidates)
             squares = queries.square().sum(-1)[:, None] + candidates.square().sum(-1)

@@ -34,17 +34,19 @@ class Meter:
                 self.counts["cost"] += int(self.sampler.costs[nodes].sum())
             yield batch
             self._begin()
+        self.world.waiting.stop()
 
     def _begin(self) -> None:
-        self.began, self.world.seconds_waited = time.perf_counter(), 0.0
+        self.began = time.perf_counter()
+        self.world.waiting.start()
         for encoder in self.encoders:
             encoder.tokens_read = encoder.tokens_padded = 0
 
     def end_step(self) -> float:
         """Returns the step's seconds."""
+        self.counts["waiting"] += self.world.waiting.stop()
         seconds = time.perf_counter() - self.began
         self.counts["seconds"] += seconds
-        self.counts["waiting"] += self.world.seconds_waited
         self.counts["tokens"] += sum(encoder.tokens_read for encoder in self.encoders)
         self.counts["padded"] += sum(encoder.tokens_padded for encoder in self.encoders)
         return seconds

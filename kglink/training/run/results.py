@@ -94,8 +94,8 @@ def conclude(
     worst = _worst_queries(model.graph, shown)
     if model.world.is_main:
         write_report(run.path, run.path.absolute().name, config, metrics, ranks, worst)
-    model.world.barrier()  # A caller may go on to read the run, on any process.
     tracker.finish(metrics, ranks, worst, run.path / "model")
+    model.world.barrier()  # A caller may go on to read the run, or to a collective, on any process.
     return metrics
 
 

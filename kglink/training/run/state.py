@@ -94,6 +94,7 @@ class State:
     def save(self) -> None:
         def write(folder: Path) -> None:
             save_weights(self.model, folder, frozen=False)
+            self.model.world.barrier()  # The main process alone has written the dense weights.
             save_optimizers(self.optimizers, folder / "optimizer")
             if self.model.world.is_main and (history := self.args.output / HISTORY).exists():
                 sync(history)  # The steps before a checkpoint are never logged again.

@@ -65,7 +65,8 @@ class Sharded:
         start = 0
         while start < self.total:
             path = folder / f"{name}.{start}.safetensors"
-            block = load_tensors(path)[name]
+            if (block := load_tensors(path).get(name)) is None or not block.dim():
+                raise KglinkError(f"{path} is damaged: it has no rows named {name!r}")
             if not 0 < len(block) <= self.total - start or block.shape[1:] != self.local.shape[1:]:
                 raise KglinkError(f"{path}: its shape {tuple(block.shape)} does not fit the model")
             self.keep(start, block)

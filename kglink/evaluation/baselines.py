@@ -1,7 +1,5 @@
 """The baseline that ignores a query's entity: candidates rank by how often they answer its relation."""
 
-from pathlib import Path
-
 import numpy as np
 
 from kglink.data.graph import Graph
@@ -20,9 +18,7 @@ class Popularity:
         self.known, self.allowed = graph.known(pair, side, "all"), allowed
         self.reverse = graph.known(pair, "head" if side == "tail" else "tail", "train")
         self.candidates = graph.schema.entities[schema.answer_type(side)] if allowed is None else len(allowed)
-        folder = graph.cached(["popularity", pair, side], lambda folder: _count(self.reverse, folder))
-        # For each (answer, relation) of training, as one sorted code: how many triples have it.
-        codes, counts = np.load(folder / "counts.npy", mmap_mode="r")
+        codes, counts = _count(self.reverse)
         answers, relations = np.divmod(codes, len(schema.relations))
         self.span = int(counts.max(initial=0)) + 1
         self.standing = np.sort((relations * self.span + counts)[self._is_allowed(answers)])
@@ -45,13 +41,15 @@ class Popularity:
         return np.ones(len(ids), bool) if self.allowed is None else np.isin(ids, self.allowed)
 
 
-def _count(reverse: KnownAnswers, folder: Path) -> None:
-    """The other side's sorted keys begin with (answer, relation), so each count is the length of a run."""
+def _count(reverse: KnownAnswers) -> tuple[np.ndarray, np.ndarray]:
+    """Each (answer, relation) of training as one code [k], and how many triples have it [k].
+
+    The other side's sorted keys begin with (answer, relation), so each count is the length of a run.
+    """
     starts, last = [np.empty(0, np.int64)], -1
     for start in range(0, len(reverse), CHUNK):
         codes = reverse.keys[start : start + CHUNK] // reverse.packing.answers
         starts.append(start + np.flatnonzero(np.diff(codes, prepend=last)))
         last = codes[-1]
     firsts = np.concatenate(starts)
-    counts = np.diff(firsts, append=len(reverse))
-    np.save(folder / "counts.npy", np.stack([reverse.keys[firsts] // reverse.packing.answers, counts]))
+    return reverse.keys[firsts] // reverse.packing.answers, np.diff(firsts, append=len(reverse))

@@ -15,6 +15,7 @@ from kglink.distributed.accelerator import accelerator_for
 from kglink.distributed.world import World
 from kglink.errors import InputError
 from kglink.model.encoders.base import Encoder
+from kglink.model.encoders.text.backbones import recompute_activations
 from kglink.model.precision import DTYPES, Precision
 
 
@@ -29,7 +30,7 @@ def shard_backbone(sharing: Sequence[Encoder], world: World, precision: Precisio
     _check_same_layers_run(backbone)
     plugin = FullyShardedDataParallelPlugin()  # Reads the launcher's settings, on CPUs too.
     if plugin.activation_checkpointing:  # Accelerate's way would wrap the layers, and rename their weights.
-        backbone.gradient_checkpointing_enable({"use_reentrant": False})
+        recompute_activations(backbone)
         plugin.activation_checkpointing = False
     if plugin.auto_wrap_policy:
         plugin.transformer_cls_names_to_wrap = _layer_classes(backbone, plugin.transformer_cls_names_to_wrap)

@@ -12,8 +12,9 @@ from huggingface_hub import ModelHubMixin, snapshot_download
 
 from kglink.distributed.world import World
 from kglink.errors import InputError, KglinkError
+from kglink.model.integrity import CONFIG, model_checksums, reading
 from kglink.model.link_model import LinkModel
-from kglink.model.saving import CONFIG, load_model, read_config, save_model
+from kglink.model.saving import load_model, read_config, save_model
 from kglink.prediction.card import model_card
 from kglink.ranking.catalogue import ModelCatalogue
 from kglink.support.files import atomic, current_folder, write_json, write_text
@@ -65,6 +66,7 @@ class Pretrained(LinkModel, ModelHubMixin):
             config = save_model(self, partial) | {"records": self.records}
             catalogue.save(partial / "catalogue")
             self.world.barrier()
+            config["checksums"] = model_checksums(partial, config, self.world)
             if self.world.is_main:
                 write_text(partial / "README.md", model_card(config, self.schema))
                 write_json(partial / CONFIG, config)
@@ -108,8 +110,9 @@ class Pretrained(LinkModel, ModelHubMixin):
         world = World(device=device) if device else World.launched()
         model = load_model(cls, folder, config, custom, world)
         model.records = config["records"]
-        with model.catalogue() as catalogue:
-            catalogue.load(folder / "catalogue")
+        with reading(folder / CONFIG):
+            model._catalogue = ModelCatalogue(model)
+        model._catalogue.load(folder / "catalogue")
         return model
 
 

@@ -143,8 +143,9 @@ def _adagrad(weights: Tensor, squares: Tensor, slots: Tensor, gradient: Tensor, 
 
 def _by_part(gradients: Gradients, by_adagrad: Collection[str] | None) -> dict[str, dict[str, Tensor]]:
     """The dense weights by name, under the key of their learning rate."""
-    backbones = [encoder.abilities.backbone for _, encoder in gradients.model.each_encoder()]
-    pretrained = {id(w) for backbone in backbones if backbone is not None for w in backbone.parameters()}
+    abilities = [encoder.abilities for _, encoder in gradients.model.each_encoder()]
+    modules = [module for own in abilities for module in (own.backbone, own.head) if module is not None]
+    pretrained = {id(weight) for module in modules for weight in module.parameters()}
     # Adagrad's first steps are large. That suits vectors learned from nothing, not a pretrained cosine.
     decoders = [scorer.decoder for _, scorer in gradients.model.each_scorer() if not scorer.normalize]
     relations = {id(weight) for decoder in decoders for weight in decoder.adagrad_weights()}

@@ -34,7 +34,7 @@ def fit_model(
         )
     if not model.is_built:
         given = model.dim or None
-        model.fit(graph, args.seed)
+        _fit_encoders(model, graph, args.seed, world, choose)
         model.dim = choose("dim", given, model.dim)
     elif model.graph is not graph:
         if graph.schema != model.schema or any(
@@ -55,6 +55,21 @@ def fit_model(
         raise InputError(f"train.precision: must be {model.precision}, in which FSDP has sharded this model")
     model.precision = args.precision = precision
     return args, decided_by
+
+
+def _fit_encoders(model: LinkPredictor, graph: Graph, seed: int, world: World, choose: Automatic) -> None:
+    """A run keeps the pooling and the prompts that its pretrained models began with. Collective.
+
+    A run of the first release recorded none, as it took none from them.
+    """
+    leaders = {f"{key}.fitted": group[0][1] for key, group in model.sharing().items()}
+    for key, encoder in leaders.items():
+        encoder.fitted_before = choose.kept.get(key, {}) if choose.is_resumed else None
+    model.fit(graph, seed)
+    fitted = {key: e.fitted for key, e in leaders.items() if e.abilities.backbone is not None}
+    if any(other != fitted for other in world.gather_objects(fitted)):
+        raise InputError("the processes have different files of a pretrained model; give each the same copy")
+    choose.kept |= fitted
 
 
 def _with_launcher_options(args: TrainingArguments, world: World) -> TrainingArguments:

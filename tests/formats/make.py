@@ -65,12 +65,12 @@ def write_run(sample):
 
 def trim(run):
     """Keep the model, and the last checkpoint with what it refers to. Git keeps no empty folders."""
-    for name in ("config.yaml", "report.html", "metrics.json", ".lock"):
+    for name in ("config.yaml", "report.html", "metrics.json", ".lock", ".place"):
         (run / name).unlink()
     last = max(run.glob("checkpoints/step-*"))
     progress = read_json(last / "manifest.json")["progress"]
     for entry in list(last.parent.iterdir()):
-        if entry.name not in (last.name, progress["best"], progress["mined"]):
+        if entry.is_dir() and entry.name not in (last.name, progress["best"], progress["mined"]):
             shutil.rmtree(entry)
     for folder in sorted(run.rglob("*"), reverse=True):
         if folder.is_dir() and not any(folder.iterdir()):

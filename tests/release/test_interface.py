@@ -15,6 +15,14 @@ from tests.release.snapshots import RELEASES, label, read_yaml
 
 each_release = pytest.mark.parametrize("release", RELEASES, ids=label)
 
+# Defaults that gave wrong results: they overrode a pretrained model's own pooling and prompts. For any other
+# model, and for all that a release saved, the new ones mean the same as the old.
+CORRECTED = {
+    f"{owner}: {name} had the default {old!r} and now has None"
+    for owner in ("Transformer()", "encoder transformer")
+    for name, old in (("pooling", "mean"), ("prefix", ""))
+}
+
 
 def test_the_first_release_is_pinned():
     assert "02dbb68" in map(label, RELEASES)
@@ -22,7 +30,9 @@ def test_the_first_release_is_pinned():
 
 @each_release
 def test_nothing_that_was_released_is_broken(release):
-    found = breaks(read_yaml(release / "interface.yaml"), describe())
+    found = [
+        line for line in breaks(read_yaml(release / "interface.yaml"), describe()) if line not in CORRECTED
+    ]
     assert not found, "\n".join(found)
 
 

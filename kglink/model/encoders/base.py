@@ -49,6 +49,7 @@ class Abilities(NamedTuple):
     takes_text: bool = True  # Whether a new entity's text may be put into one of its columns.
     max_tokens: int = 0  # Where it cuts a text off, if it does. It then counts those in `truncated`.
     states: bool = True  # Whether `forward` may return token states.
+    head: Any = None  # Pretrained layers after the backbone, which are trained at its rate but not sharded.
 
 
 class Encoder(Component):
@@ -62,6 +63,8 @@ class Encoder(Component):
     weight_arguments: ClassVar[tuple[str, ...]] = ()
     # Set under FSDP: the processes that must all call `forward` together, if need be on no entities.
     lockstep: World | None = None
+    # Set before `fit` when a run is resumed: the `fitted` values with which its backbone began.
+    fitted_before: dict[str, Any] | None = None
     tokens_read = tokens_padded = 0  # An encoder that pads may count these up, for the dashboards.
 
     def __init__(

@@ -17,7 +17,8 @@ class Automatic:
 
     def __init__(self, output: Path | None = None) -> None:
         self.kept: dict[str, Any] = {}
-        if output and any(output.glob("checkpoints/step-*")):
+        self.is_resumed = bool(output and any(output.glob("checkpoints/step-*")))
+        if output and self.is_resumed:
             with suppress(OSError, ValueError, TypeError, KeyError, yaml.YAMLError):
                 # A run of the first release has no such file, but its config has every value that it used.
                 if (output / FILE).exists():

@@ -134,7 +134,7 @@ def _are_alike(new: Encoder, old: Encoder) -> bool:
     if type(new).save_files is not Encoder.save_files and new.abilities.backbone is None:
         return False  # Its weights may go with a vocabulary in those files, which has been fitted anew.
     spec, old_spec = spec_of(new), spec_of(old)
-    if old.fitted:
+    if old.fitted and new.abilities.backbone is None:
         return new.columns == old.columns and spec | {"share": None} == old_spec | {"share": None}
     return all(spec.get(key) == old_spec.get(key) for key in new.weight_arguments if key != "dropout")
 

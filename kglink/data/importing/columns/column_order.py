@@ -50,7 +50,9 @@ def guess_order(first: ColumnSample, middle: ColumnSample, last: ColumnSample) -
 
     if middle.distinct < FEW or first.overlap(last) >= 0.5 or _are_alike(first, last, middle):
         return Guess([usual])
-    doubts = [(end, other, why) for end, other in orders if (why := _doubt(middle, end, other, other is last))]
+    doubts = [
+        (end, other, why) for end, other in orders if (why := _doubt(middle, end, other, other is last))
+    ]
     if not doubts:
         return Guess([usual])
     readings = [roles for _, other, _ in doubts for roles in _readings(first, middle, last, other)]
@@ -105,7 +107,9 @@ def _holds_entities(middle: ColumnSample, end: ColumnSample, other: ColumnSample
     return middle.has_digits and not is_numbered_alike
 
 
-def _readings(first: ColumnSample, middle: ColumnSample, last: ColumnSample, other: ColumnSample) -> list[Roles]:
+def _readings(
+    first: ColumnSample, middle: ColumnSample, last: ColumnSample, other: ColumnSample
+) -> list[Roles]:
     """The ways to read the links if `other` is no end of them: as their relation, or not at all."""
     head, tail = (column.name for column in (first, middle, last) if column is not other)
     without, with_relation = Roles(head, None, tail), Roles(head, other.name, tail)

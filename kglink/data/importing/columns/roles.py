@@ -26,7 +26,9 @@ MEASURE_WORDS = MEASURES | {"at", "ts", "datetime", "ratings", "stars", "plays",
 MEASURE_WORDS |= {"distance", "similarity", "probability", "strength", "frequency", "quantity", "duration"}
 # pandas' index in Parquet, and in a CSV file that has been read and saved again.
 OLD_INDEX = re.compile(r"__index_level_0__|Unnamed: 0(\.\d+)?")
-ID_SPACE = re.compile(r".*:(START|END)_ID(?=\()")  # In Neo4j's `:END_ID(Film)`, all before the kind of entity.
+ID_SPACE = re.compile(
+    r".*:(START|END)_ID(?=\()"
+)  # In Neo4j's `:END_ID(Film)`, all before the kind of entity.
 TIME_NAMES = {"start", "end", "from", "to"}
 YEAR = r"(18|19|20)\d\d"
 

@@ -3,6 +3,7 @@
 import shutil
 import tempfile
 import zlib
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +28,8 @@ def frozen_outputs(
 ) -> Inputs:
     """`pooled [n, width]` for all of the entities, memory-mapped."""
     encoder.backbone.eval()
-    weights = [zlib.crc32(weight.detach().cpu().numpy()) for weight in encoder.backbone.parameters()]
+    pretrained = chain(encoder.backbone.parameters(), encoder.head.parameters())
+    weights = [zlib.crc32(weight.detach().cpu().numpy()) for weight in pretrained]
     key = "frozen-" + digest(inputs_key(encoder, entities), weights, encoder.pooling, precision)
     if world.any(not _is_cached(graph, key)):
         note(f"encoding {len(entities):,} {entities.type} texts once with the frozen {encoder.model}")

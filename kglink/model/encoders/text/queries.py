@@ -60,10 +60,11 @@ class QueryReader:
         return inputs | self.encoder.step_inputs(Attached(given, inputs), share, type)
 
     def inputs(self, given: np.ndarray, relations: np.ndarray) -> dict[str, Tensor]:
-        """given [m], relations [m] -> `tokens` and `tokens_mask` [m, length]."""
+        """given [m], relations [m] -> `tokens` and `tokens_mask` [m, length], and `is_query` [m]."""
         if not len(given):
             return {"tokens": torch.zeros(0, 1).int(), "tokens_mask": torch.zeros(0, 1).bool()}
-        return take({"tokens": self.encoder.tokenize(self.texts(given, relations))}, np.arange(len(given)))
+        tokens = self.encoder.tokenize(self.texts(given, relations), queries=True)
+        return take({"tokens": tokens, "is_query": np.ones(len(given), bool)}, np.arange(len(given)))
 
     def texts(self, given: np.ndarray, relations: np.ndarray) -> list[str]:
         """The entity's text comes last, so that it alone is cut at `max_tokens`."""

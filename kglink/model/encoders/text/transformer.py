@@ -20,10 +20,20 @@ from kglink.data.ragged import Ragged
 from kglink.distributed.world import World
 from kglink.errors import InputError
 from kglink.model.encoders.base import Abilities, Encoded, Encoder
-from kglink.model.encoders.text.backbones import add_lora, load_empty, load_pretrained
+from kglink.model.encoders.text.backbones import (
+    add_lora,
+    encoder_of,
+    load_pretrained,
+    most_tokens,
+    recompute_activations,
+)
 from kglink.model.encoders.text.frozen import frozen_outputs
 from kglink.model.encoders.text.layouts import Layout, first_position, layouts
+from kglink.model.encoders.text.pooling import fill_head, make_head, pool
+from kglink.model.encoders.text.recipes import Recipe
+from kglink.model.encoders.text.untrusted import load_empty
 from kglink.model.precision import Precision
+from kglink.support.console import note
 from kglink.support.hashing import digest
 
 ACTIVATIONS = 12  # Numbers that a layer keeps for each token and unit of its width, at the least.
@@ -36,7 +46,9 @@ class Transformer(Encoder):
 
     Args:
         model: A name on the Hugging Face Hub, at `revision`, or a folder.
-        prefix: Put before each text, for models that expect one, such as "query: ".
+        pooling: By default a sentence-transformers model's own, with its dense layers and normalisation, and
+            "mean" for other models. A value replaces all of those.
+        prefix: Put before each text, such as "query: ". By default the model's own prompt, if it has one.
         frozen: Train only a projection. The model's outputs are then computed once and cached.
         lora: The rank of LoRA updates to train in place of the weights. `lora_alpha` defaults to twice it.
         gradient_checkpointing: Recompute each layer's activations in the backward pass, to save memory.
@@ -55,8 +67,8 @@ class Transformer(Encoder):
         *,
         revision: str | None = None,
         max_tokens: PositiveInt = 64,
-        pooling: Literal["mean", "cls", "max", "last"] = "mean",
-        prefix: str = "",
+        pooling: Literal["mean", "cls", "max", "last"] | None = None,
+        prefix: str | None = None,
         frozen: bool = False,
         lora: PositiveInt | None = None,
         lora_alpha: PositiveFloat | None = None,
@@ -84,22 +96,56 @@ class Transformer(Encoder):
             layers = getattr(self.config, "num_hidden_layers", 12)
             kept = layers + ACTIVATIONS if self.gradient_checkpointing else layers * ACTIVATIONS
             abilities = abilities._replace(activations=kept * self.width, negatives=32)
-        return abilities._replace(backbone=self.backbone, dim=self.width)
+        head = self._modules.get("head")
+        return abilities._replace(backbone=self.backbone, head=head, dim=self._pooled_width)
+
+    @property
+    def recipe(self) -> Recipe:
+        """It is kept in `fitted`, so a saved model, a resume and a warm start all go on as they began."""
+        return Recipe(**self.fitted)
 
     def fit(self, entities: Sequence[Entities]) -> None:
-        self._adopt(*load_pretrained(self.model, self.revision, self.dropout))
+        tokenizer, model, modules = load_pretrained(self.model, self.revision, self.dropout)
+        self.fitted = modules.recipe.model_dump() if self.fitted_before is None else self.fitted_before
+        self._adopt(tokenizer, model)
+        self._head_weights: list[Tensor] | None = modules.weights
+        self._settle()
+
+    def tie(self, leader: Any) -> None:
+        super().tie(leader)
+        if "projection" not in self._modules:
+            self._settle()
+        if self.recipe.shapes_weights and bool(self.pooling) != bool(leader.pooling):
+            raise InputError(
+                f"pooling: {self.model} has layers of its own after its pooling, so either all encoders that "
+                f"share {self.share!r} must set `pooling`, or none"
+            )
+
+    def _settle(self) -> None:
+        """Record what the open arguments came to. For a plain model, that is their defaults."""
+        recipe = self.recipe
+        if self.pooling is None and recipe.unsupported:
+            raise InputError(
+                f"model: {self.model} needs {recipe.unsupported}, which kglink cannot follow. "
+                "To use its transformer alone, set `pooling`."
+            )
+        if self.pooling is None and not recipe.has_own_pooling:
+            self.pooling = "mean"
+        if self.prefix is None and not (recipe.prompt or recipe.query_prompt):
+            self.prefix = ""
+        self.arguments = self.arguments | {"pooling": self.pooling, "prefix": self.prefix}
 
     def load_files(self, folder: Path) -> None:
         self._adopt(*load_empty(folder))
+        self._head_weights = None
 
     def save_files(self, folder: Path) -> None:
         self.tokenizer.save_pretrained(folder)
         self.config.save_pretrained(folder)
 
     def _adopt(self, tokenizer: Any, model: Any) -> None:
-        self.tokenizer, self.config = tokenizer, model.config
-        self.backbone = model.get_encoder() if model.config.is_encoder_decoder else model
-        self.width: int = model.config.hidden_size
+        self.tokenizer, self.config, self.backbone = tokenizer, model.config, encoder_of(model)
+        self.width: int = self.recipe.width or model.config.hidden_size
         self.own_attention = self.attention = self.backbone.config._attn_implementation
 
     def build(self, dim: int) -> None:
@@ -107,18 +153,34 @@ class Transformer(Encoder):
         if self.lora:
             add_lora(self.backbone, self.lora, self.lora_alpha)
         if self.gradient_checkpointing:
-            self.backbone.gradient_checkpointing_enable({"use_reentrant": False})
+            recompute_activations(self.backbone)
+        self.head = self._make_head().requires_grad_(not (self.frozen or self.lora))
+        if self._head_weights is not None:
+            fill_head(self.head, self._head_weights)
+            for line in self.recipe.describe(self.pooling, self.prefix):
+                note(f"{self.model}: {line}")
         self.projection: nn.Module = nn.Identity()
-        if self.frozen or dim != self.width:
+        if (width := self._pooled_width) != dim or self.frozen:
             # It starts out keeping angles, so training begins from what the model already knows.
-            self.projection = linear = nn.Linear(self.width, dim, bias=False)
-            (nn.init.eye_ if dim == self.width else nn.init.orthogonal_)(linear.weight)
+            self.projection = linear = nn.Linear(width, dim, bias=False)
+            (nn.init.eye_ if dim == width else nn.init.orthogonal_)(linear.weight)
         self.train(self.training)  # A pretrained model comes in evaluation mode.
 
+    def _make_head(self) -> nn.Sequential:
+        """The layers after the model's own pooling. Those without weights may serve another that shares."""
+        is_unused = self.pooling and self.recipe.shapes_weights
+        return make_head([] if is_unused else self.recipe.layers, self.width * len(self.recipe.pooling))
+
+    @property
+    def _pooled_width(self) -> int:
+        return self.width if self.pooling else self.recipe.output_width(self.width)
+
     def count_weights(self, dim: int) -> tuple[int, int]:
-        backbone = sum(weight.numel() for weight in self.backbone.parameters())
-        projection = self.width * dim * (self.frozen or self.width != dim)
-        return (projection, backbone) if self.frozen or self.lora else (projection + backbone, 0)
+        with torch.device("meta"):
+            head, width = self._make_head(), self._pooled_width
+        pretrained = sum(weight.numel() for part in (self.backbone, head) for weight in part.parameters())
+        projection = width * dim * (self.frozen or width != dim)
+        return (projection, pretrained) if self.frozen or self.lora else (projection + pretrained, 0)
 
     def train(self, mode: bool = True) -> "Transformer":
         super().train(mode)
@@ -138,20 +200,34 @@ class Transformer(Encoder):
         mask = entities.inputs.get("tokens_mask")
         return {} if mask is None else {"lengths": mask.sum(1).numpy()}
 
-    def tokenize(self, texts: list[str]) -> Ragged:
-        return Ragged.from_lists(self._tokenize(texts, self.max_tokens))
+    def tokenize(self, texts: list[str], queries: bool = False) -> Ragged:
+        return Ragged.from_lists(self._tokenize(texts, self.max_tokens, queries))
 
     def truncated(self, texts: list[str]) -> int:
         return sum(len(row) > self.max_tokens for row in self._tokenize(texts, self.max_tokens + 1))
 
-    def _tokenize(self, texts: list[str], limit: int) -> list[list[int]]:
-        positions = getattr(self.config, "max_position_embeddings", None) or self.max_tokens
-        if self.max_tokens > (most := min(positions, self.tokenizer.model_max_length)):
+    def _tokenize(self, texts: list[str], limit: int, queries: bool = False) -> list[list[int]]:
+        if self.max_tokens > (most := most_tokens(self.config, self.tokenizer)):
             raise InputError(f"max_tokens: {self.model} reads at most {most} (got {self.max_tokens})")
-        texts = [self.prefix + text[: 64 * limit] for text in texts]  # Bounds the work on a very long text.
+        prompt = self._prompt(queries)
+        texts = [prompt + text[: 64 * limit] for text in texts]  # Bounds the work on a very long text.
+        if self.recipe.lowercase:
+            texts = [text.lower() for text in texts]
         with _TOKENIZING:
             rows = self.tokenizer(texts, truncation=True, max_length=limit, return_attention_mask=False)
         return [row or [self.tokenizer.eos_token_id or 0] for row in rows["input_ids"]]
+
+    def _prompt(self, queries: bool) -> str:
+        if self.prefix is not None:
+            return self.prefix
+        return self.recipe.query_prompt if queries else self.recipe.prompt
+
+    def _unpooled(self, queries: bool) -> int:
+        """How many tokens at a text's start are left out of the pooling: the prompt's, in some models."""
+        if self.pooling or self.recipe.pools_prompt or not self._prompt(queries):
+            return 0
+        (tokens,) = self._tokenize([""], self.max_tokens, queries)
+        return len(tokens) - (tokens[-1] in self.tokenizer.all_special_ids)
 
     def cache_key(self) -> Any:
         vocabulary = digest(sorted(self.tokenizer.get_vocab().items()), self.tokenizer.tokenize("Aé b"))
@@ -163,12 +239,14 @@ class Transformer(Encoder):
         return encoded._replace(vectors=self.projection(encoded.vectors))
 
     def read(self, inputs: dict[str, Any]) -> Encoded:
-        """Run the model, in few calls with little padding, and pool: [n, length] -> [n, width]."""
-        tokens, mask = inputs["tokens"], inputs["tokens_mask"]
+        """Run the model, in few calls with little padding, and pool: [n, length] -> [n, pooled width]."""
+        tokens, mask, recipe = inputs["tokens"], inputs["tokens_mask"], self.recipe
         self._choose_attention(tokens.device)
         lengths = inputs["lengths"] if "lengths" in inputs else mask.sum(1).cpu().numpy()
         first = first_position(self.config)
-        if self.lockstep:  # Under FSDP each call gathers all weights, so padding is the lesser cost.
+        if recipe.sees_padding:
+            calls = layouts(lengths, self.chunk_tokens, pack=False, padding=0)
+        elif self.lockstep:  # Under FSDP each call gathers all weights, so padding is the lesser cost.
             calls = layouts(lengths, self.chunk_tokens, pack=False, padding=1)
         else:
             calls = layouts(lengths, self.chunk_tokens, pack=first is not None)
@@ -185,15 +263,17 @@ class Transformer(Encoder):
                 calls.append(Layout(np.array([0]), np.array([1]), (1, 1)))
                 grids.append(calls[-1].arrange(tokens.new_zeros(1, 1), 0))
 
-        pooled, states = [], []
+        pooled, states, unpooled = [], [], self._unpooled("is_query" in inputs)
+        modes = [self.pooling] if self.pooling else recipe.pooling
         for call, arguments in zip(calls, self._arguments(grids), strict=True):
-            hidden = call.by_text(self.backbone(**arguments).last_hidden_state.float())
-            pooled.append(self._pool(hidden, own := call.mask(hidden.device)))
+            hidden = call.by_text(self.backbone(**arguments, return_dict=True).last_hidden_state.float())
+            pooled.append(pool(hidden, own := call.mask(hidden.device), modes, unpooled))
             if self.states:
                 states.append(F.pad(hidden * own[..., None], (0, 0, 0, mask.shape[1] - own.shape[1])))
-        if self.states:
-            return Encoded(torch.cat(pooled)[back], torch.cat(states)[back], mask)
-        return Encoded(torch.cat(pooled)[back])
+        vectors = torch.cat(pooled)[back]
+        if self.pooling is None:
+            vectors = self.head(vectors).float()
+        return Encoded(vectors, torch.cat(states)[back], mask) if self.states else Encoded(vectors)
 
     def _choose_attention(self, device: torch.device) -> None:
         """The model's own, which is SDPA for most, except to train in bf16 on a CPU.
@@ -207,7 +287,8 @@ class Transformer(Encoder):
 
     def _arguments(self, grids: list[tuple[Tensor, dict[str, Tensor]]]) -> list[dict[str, Tensor]]:
         """Each call's arguments, with its tokens as the model takes them."""
-        if self.lockstep:  # FSDP gathers the vocabulary only within a call of the model.
+        # FSDP gathers the vocabulary only within a call of the model.
+        if self.lockstep or self.recipe.needs_ids:
             return [others | {"input_ids": words.long()} for words, others in grids]
         # One lookup for all calls, or each would make its own gradient of the whole vocabulary.
         embedded = self._look_up(torch.cat([words.flatten() for words, _ in grids]))
@@ -224,13 +305,3 @@ class Transformer(Encoder):
             return words(tokens)
         finally:
             words.sparse = before
-
-    def _pool(self, states: Tensor, mask: Tensor) -> Tensor:
-        """states [n, length, width], mask [n, length] -> [n, width]."""
-        if self.pooling == "mean":
-            return (states * mask[..., None]).sum(1) / mask.sum(1, keepdim=True)
-        if self.pooling == "max":
-            return states.masked_fill(~mask[..., None], -torch.inf).amax(1)
-        if self.pooling == "last":
-            return states[torch.arange(len(states), device=states.device), mask.sum(1) - 1]
-        return states[:, 0]

@@ -42,6 +42,8 @@ def equal_cost(step: Step, processes: int) -> np.ndarray:
 
     Groups of like cost go together: one process takes many short texts and another a few long ones.
     """
+    if processes == 1:
+        return np.zeros(len(step), np.int64)
     group = np.cumsum(starts_group(step.groups)) - 1
     costs = np.bincount(group, step.costs)
     order = costs.argsort(kind="stable")
@@ -92,6 +94,8 @@ def providers(
     `ends [m, 2]` are the nodes of the step's triples and `owners [m]` their processes. A process that needs a
     candidate for its own triples provides it at no cost; the rest go to the processes with the least work.
     """
+    if processes == 1:
+        return np.zeros(len(candidates), np.int64)
     needed, by = np.divmod(distinct(ends * processes + owners[:, None]), processes)
     at = np.searchsorted(needed, candidates).clip(max=len(needed) - 1)
     result = by[at]

@@ -50,6 +50,8 @@ class _Exchange(torch.autograd.Function):
     def backward(ctx: Any, *gradients: Tensor) -> tuple:
         own = list(gradients[: ctx.count])
         for (place, pool), gradient in zip(ctx.pools.items(), gradients[ctx.count :], strict=True):
-            returned = ctx.world.return_rows(gradient, pool.counts).sum(0)
-            own[place] = own[place].index_add(0, pool.provided, returned)
+            returned = ctx.world.return_rows(gradient, pool.counts)
+            own[place] = own[place].index_add(
+                0, pool.provided, returned.sum(0) if len(returned) > 1 else gradient
+            )
         return None, None, None, *own

@@ -7,8 +7,9 @@ import torch
 from torch import Tensor
 
 from kglink.model.precision import DTYPES, Precision
+from kglink.training.compiled import arrays, kernels_for
 
-# A CPU compiles a kernel for each new shape of a 16-bit product, and a GPU likes round sizes too.
+# Products of round sizes are up to a third faster, and a CPU compiles a kernel for each new 16-bit shape.
 ROUND_QUERIES, ROUND_CANDIDATES = 32, 32
 LOG2_E = math.log2(math.e)
 # Beside a weight of 1, none under 2 to this power counts. Far smaller ones slow a CPU's products tenfold.
@@ -55,24 +56,32 @@ class SoftmaxOfProducts(torch.autograd.Function):
     def forward(
         ctx: Any, positives: Tensor, queries: Tensor, candidates: Tensor, known: Tensor, shifts: Tensor | None
     ) -> Tensor:
-        scores, own = (queries * LOG2_E) @ candidates.T, positives * LOG2_E
-        if shifts is not None:
-            scores.add_(shifts, alpha=LOG2_E)
-        scores.index_put_((known[0], known[1]), scores.new_full((), -torch.inf))
-        top = torch.maximum(own, scores.amax(1)) if len(candidates) else own
-        weights = scores.sub_(top[:, None]).clamp_(min=LEAST_EXPONENT).exp2_()
-        weights.index_put_((known[0], known[1]), weights.new_zeros(()))
-        others = weights.sum(1)
+        m, n, own = len(queries), len(candidates), positives * LOG2_E
+        candidates = padded(candidates, ROUND_CANDIDATES)
+        matrix = padded(queries, ROUND_QUERIES).mul_(LOG2_E) @ candidates.T
+        matrix.index_put_((known[0], known[1]), matrix.new_full((), -torch.inf))
+        shifts = candidates.new_zeros(n) if shifts is None else shifts * LOG2_E
+        if kernels := kernels_for(matrix):  # The same, while each row is in the cache.
+            top, others = own.clone(), own.new_empty(m)
+            kernels.exponentiate(*arrays(matrix, shifts, LEAST_EXPONENT, top, others))
+        else:
+            scores = matrix[:m, :n].add_(shifts)
+            top = torch.maximum(own, scores.amax(1)) if n else own
+            scores.sub_(top[:, None]).clamp_(min=LEAST_EXPONENT).exp2_()
+            matrix.index_put_((known[0], known[1]), matrix.new_zeros(()))
+            others = scores.sum(1)
         total = others + (own - top).exp2()
-        ctx.save_for_backward(queries, candidates, weights, others, total)
+        ctx.save_for_backward(queries, candidates, matrix, others, total)
+        ctx.n = n
         return total.log() + (top - own) / LOG2_E
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, Tensor, Tensor, None, None]:
         queries, candidates, weights, others, total = ctx.saved_tensors
         scale = (gradients[0] / total)[:, None]
-        to_queries, to_candidates = (weights @ candidates).mul_(scale), weights.T @ (queries * scale)
-        return -others * scale[:, 0], to_queries, to_candidates, None, None
+        to_queries = (weights @ candidates)[: len(queries)].mul_(scale)
+        to_candidates = weights.T @ padded(queries * scale, ROUND_QUERIES)
+        return -others * scale[:, 0], to_queries, to_candidates[: ctx.n], None, None
 
 
 class SoftmaxInBf16(torch.autograd.Function):

@@ -13,6 +13,7 @@ from kglink.model.link_model import LinkModel
 from kglink.model.losses import Softmax
 from kglink.model.precision import Precision
 from kglink.model.scorer import Scorer, View
+from kglink.training.compiled import ComplexQueries, is_plain_complex, kernels_for
 from kglink.training.fused import Penalty, fused_losses, products
 from kglink.training.stacks import Stack, joined, stacks_of
 
@@ -77,6 +78,15 @@ class Objective:
 
     def _of_stack(self, stack: Stack, vectors: Vectors, pools: Pools) -> Tensor:
         """The losses [sides, m] of a stack's triples."""
+        heads = vectors[stack.scorer.views[stack.members[0].pair.head]].vectors
+        is_compiled = is_plain_complex(stack.scorer) and kernels_for(heads)  # Just faster.
+        queries, positives, others = (self._compiled_queries if is_compiled else self._queries)(
+            stack, vectors
+        )
+        return (self._against_pools(stack, queries, positives, pools) + others).view(len(stack.sides), -1)
+
+    def _queries(self, stack: Stack, vectors: Vectors) -> tuple[Tensor, Tensor, Tensor]:
+        """The queries [q, width], their answers' scores [q], and the other terms [q] of their losses."""
         scorer, decoder, (pair, number, _) = stack.scorer, stack.scorer.decoder, stack.members[0]
         head, relations, tail = stack.ends(vectors)
 
@@ -86,16 +96,28 @@ class Objective:
             further = scorer.loss.of_outputs(outputs, stack.batch.extras[pair.name])
             common = common if further is None else common + further
 
-        queries, positives = [], []
+        queries, positives, others = [], [], []
         for side in stack.sides:
             given, answers = (head.vectors, tail.vectors) if side == "tail" else (tail.vectors, head.vectors)
             if scorer.query:
                 given = vectors[pair.name, number, side].vectors
             queries.append(scorer.queries(given, relations, side))
             positives.append(scorer.score_each(queries[-1], scorer.candidates(answers)))
-        losses = self._against_pools(stack, joined(queries), joined(positives), pools)
-        directed = joined([scorer.directed(relations, side) for side in stack.sides])
-        return (losses + self._of_relations(scorer, directed)).view(len(stack.sides), -1) + common
+            of_relations = self._of_relations(scorer, scorer.directed(relations, side))
+            others.append(given.new_zeros(len(given)) + common + of_relations)
+        return joined(queries), joined(positives), joined(others)
+
+    def _compiled_queries(self, stack: Stack, vectors: Vectors) -> tuple[Tensor, Tensor, Tensor]:
+        entities, (heads, relations, tails) = stack.indexed(vectors)
+        scorer, ends = stack.scorer, {"tail": (heads, tails), "head": (tails, heads)}
+        asked = [
+            torch.stack([ends[side][0], scorer.directed(relations, side), ends[side][1]], 1)
+            for side in stack.sides
+        ]
+        queries, positives, penalties = ComplexQueries.apply(
+            entities, scorer.decoder.relations, joined(asked), self.n3, self.l2
+        )
+        return queries, scorer.tempered(positives), penalties
 
     def _against_pools(self, stack: Stack, queries: Tensor, positives: Tensor, pools: Pools) -> Tensor:
         """queries [q, width], positives [q] -> [q]. All that ask for one pool are scored in one product."""

@@ -13,6 +13,7 @@ from torch.optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
 from kglink.distributed.sharded import Sharded
 from kglink.errors import InputError, KglinkError
 from kglink.training.arguments import TrainingArguments
+from kglink.training.compiled import arrays, kernels_for
 from kglink.training.gradients import Gradients, Reduced
 
 # Adagrad blows any first gradient up to a full step, even one that is only rounding. So a number's sum of
@@ -75,8 +76,9 @@ class Optimizers:
             )
         if self.args.clip and reduced.norm > self.args.clip:
             self.gradients.multiply(reduced, self.args.clip / reduced.norm)
-        with implicit_replication():  # Under FSDP, one list may have both sharded and whole gradients.
-            prepared.step()
+        if self.names or self.scaler:  # Even with no weights, Accelerate's step takes half a millisecond.
+            with implicit_replication():  # Under FSDP, one list may have both sharded and whole gradients.
+                prepared.step()
         if step == 1 and not all(map(_is_savable, self.dense.state.items())):
             raise InputError("optimizer: a checkpoint can hold only tensors and numbers, for each weight")
         rates = {part: factor * rate for part, rate in self.args.learning_rate}
@@ -135,6 +137,9 @@ def _is_savable(item: tuple[Any, Any]) -> bool:
 
 def _adagrad(weights: Tensor, squares: Tensor, slots: Tensor, gradient: Tensor, rate: float) -> None:
     """Update only the rows `slots [k]`, by their `gradient [k, dim]`."""
+    if kernels := kernels_for(gradient):  # The same, in one pass.
+        kernels.adagrad(*arrays(weights, squares, slots, gradient, rate, FLOOR, EPSILON**2))
+        return
     sums = squares.index_select(0, slots).addcmul_(gradient, gradient)
     squares.index_copy_(0, slots, sums)
     sums.add_(FLOOR * sums.mean(1, keepdim=True) + EPSILON**2).rsqrt_()

@@ -57,19 +57,23 @@ class Stack:
 
     def ends(self, vectors: Mapping[View, Encoded]) -> tuple[Encoded, Tensor, Encoded]:
         """The heads [m, dim], the relations [m] as `scorer` numbers them, and the tails [m, dim]."""
-        views = [(scorer.views[pair.head], scorer.views[pair.tail]) for pair, _, scorer in self.members]
         if len(self.members) == 1:
-            (heads, relations, tails), (head, tail) = self.triples.T, (vectors[view] for view in views[0])
-            if not self.scorer.decoder.has_outputs:
+            (heads, relations, tails), (pair, _, scorer) = self.triples.T, self.members[0]
+            head, tail = vectors[scorer.views[pair.head]], vectors[scorer.views[pair.tail]]
+            if not scorer.decoder.has_outputs:
                 head, tail = Encoded(head.vectors), Encoded(tail.vectors)
-            return head.at(heads), relations, tail.at(tails)
+        else:
+            entities, (heads, relations, tails) = self.indexed(vectors)
+            head = tail = Encoded(entities)
+        return head.at(heads), relations, tail.at(tails)
 
+    def indexed(self, vectors: Mapping[View, Encoded]) -> tuple[Tensor, Tensor]:
+        """The vectors [n, dim] of all members' entities, and the triples [3, m] by their rows in those."""
+        views = [(scorer.views[pair.head], scorer.views[pair.tail]) for pair, _, scorer in self.members]
         used = {view: vectors[view].vectors for both in views for view in both}
         first = dict(zip(used, np.cumsum([0, *map(len, used.values())]), strict=False))
         shifts = [(first[h], r, first[t]) for (h, t), r in zip(views, self.first_relations, strict=True)]
-        heads, relations, tails = (self.triples + self._repeated(shifts, self.sizes)).T
-        entities = Encoded(joined([*used.values()]))
-        return entities.at(heads), relations, entities.at(tails)
+        return joined([*used.values()]), (self.triples + self._repeated(shifts, self.sizes)).T
 
     def by_pool(self) -> tuple[Tensor | None, list[Asked]]:
         """An order [queries] in which those that ask for one pool stand together; None if they do already."""

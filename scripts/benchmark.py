@@ -10,15 +10,28 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from benchmarks import balance, baseline, catalogue, latency, memory, neighbourhood, scale, speed, traffic
+from benchmarks import (
+    balance,
+    baseline,
+    catalogue,
+    latency,
+    memory,
+    neighbourhood,
+    pairs,
+    scale,
+    speed,
+    text,
+    traffic,
+)
 
 BENCHMARKS = {
     "ids": speed.measure_ids,
+    "scaling": speed.measure_scaling,
+    "pairs": pairs.measure,
     "ranking": speed.measure_ranking,
-    "transformer": speed.measure_transformer,
-    "transformer-scaling": speed.measure_transformer_scaling,
+    "transformer": text.measure,
+    "transformer-scaling": text.measure_scaling,
     "race": speed.measure_race,
-    "text-quality": speed.measure_text_quality,
     "pykeen-settings": speed.measure_keen,
     "scale": scale.measure,
     "traffic": traffic.measure,
@@ -34,11 +47,12 @@ BENCHMARKS = {
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(BENCHMARKS)}; default: all")
-    parser.add_argument("--wn18rr", type=Path, default=Path("data/wn18rr"), help="with entity2text.tsv")
-    parser.add_argument("--baseline", type=Path, help="an earlier checkout; adds the benchmark `baseline`")
+    parser.add_argument("--wn18rr", type=Path, default=Path("data/wn18rr"), help="with codex-s beside it")
+    parser.add_argument("--baseline", type=Path, help="an earlier checkout; adds `baseline` and `whole`")
     options = parser.parse_args()
     if options.baseline:
         BENCHMARKS["baseline"] = partial(baseline.measure, baseline=options.baseline.absolute())
+        BENCHMARKS["whole"] = partial(baseline.measure_whole, baseline=options.baseline.absolute())
     if unknown := set(options.names) - set(BENCHMARKS):
         parser.error(f"no benchmark is named {unknown.pop()}")
     for name in options.names or BENCHMARKS:

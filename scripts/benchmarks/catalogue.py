@@ -14,7 +14,7 @@ from benchmarks.turns import in_turn
 from kglink.cli.process import join
 from kglink.model.precision import autocast, fastest
 
-TEXTS = 10_000
+TEXTS = 3000
 
 
 def measure(folder: Path, wn18rr: Path) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Starting one-thread processes, as a user would."""
+"""Starting processes as a user would. Each has one thread, unless it is given more."""
 
 import json
 import os
@@ -16,9 +16,9 @@ MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 MASKED, WN18RR_N3 = {"mask": True, "weighted": False}, 0.096
 
 
-def environment(checkout: Path = SCRIPTS.parent) -> dict[str, str]:
+def environment(checkout: Path = SCRIPTS.parent, threads: int = 1) -> dict[str, str]:
     return os.environ | {
-        "OMP_NUM_THREADS": "1",
+        "OMP_NUM_THREADS": str(threads),
         "TOKENIZERS_PARALLELISM": "false",
         "PYTHONPATH": os.pathsep.join([str(checkout / "scripts"), str(checkout)]),
     }
@@ -29,11 +29,12 @@ def launch(processes: int, *arguments: object, checkout: Path = SCRIPTS.parent) 
     command = [sys.executable, "-m", "accelerate.commands.launch", "--num_processes", str(processes)]
     if processes > 1:
         command += ["--config_file", str(SCRIPTS.parent / "accelerate_config.yaml")]
-    return _run([*command, *map(str, arguments)], checkout)
+    return run([*command, *map(str, arguments)], checkout)
 
 
-def _run(command: list[str], checkout: Path) -> str:
-    result = subprocess.run(command, env=environment(checkout), cwd=checkout, capture_output=True, text=True)
+def run(command: list[str], checkout: Path, threads: int = 1) -> str:
+    variables = environment(checkout, threads)
+    result = subprocess.run(command, env=variables, cwd=checkout, capture_output=True, text=True)
     if result.returncode:
         sys.exit(result.stderr)
     return result.stdout
@@ -50,7 +51,12 @@ def on_one_core(contestant: Callable[[], dict[str, Any]]) -> dict[str, Any]:
 
 
 def call(
-    module: str, function: str, processes: int = 1, checkout: Path = SCRIPTS.parent, **arguments: Any
+    module: str,
+    function: str,
+    processes: int = 1,
+    checkout: Path = SCRIPTS.parent,
+    threads: int = 1,
+    **arguments: Any,
 ) -> dict[str, Any]:
     """Run a function that `benchmarks.module` serves, in fresh processes and with a scratch `folder`."""
     with tempfile.TemporaryDirectory() as folder:
@@ -58,7 +64,7 @@ def call(
         command = ["-m", f"benchmarks.{module}", function, arguments]
         if processes > 1:
             return json.loads(launch(processes, *command, checkout=checkout).splitlines()[-1])
-        return json.loads(_run([sys.executable, *command], checkout).splitlines()[-1])
+        return json.loads(run([sys.executable, *command], checkout, threads).splitlines()[-1])
 
 
 def serve(*functions: Callable[..., dict[str, Any]]) -> None:

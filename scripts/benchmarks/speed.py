@@ -1,17 +1,19 @@
-"""kglink beside its peers on WN18RR, and on two processes beside one. The contestants take turns."""
+"""Id vectors beside the peers on WN18RR, and on two processes beside one. The contestants take turns."""
 
-import tempfile
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from benchmarks.running import CORES, call, on_one_core
 from benchmarks.turns import in_turn
+from kglink.model.precision import is_fast
 
-TEXT_STEPS = {"steps": 20, "warm_up": 5}
-GOAL, SECONDS = 0.45, 120
+GOAL, SECONDS = 0.45, 90
 # PyKEEN's batch size for each number of negatives.
 KEEN_BATCHES = {1: 16384, 4: 8192, 16: 4096, 64: 1024, "all": 256}
+KEEN_BEST = 16  # By `measure_keen`.
 
 
 def run_keen(wn18rr: Path, negatives: int | str, seconds: int) -> dict[str, Any]:
@@ -20,16 +22,31 @@ def run_keen(wn18rr: Path, negatives: int | str, seconds: int) -> dict[str, Any]
 
 
 def measure_ids(folder: Path, wn18rr: Path) -> dict[str, Any]:
-    ours = partial(call, "ours", "ids", data=wn18rr)
+    """All have both cores, fp32 and 1,500 candidates. What bf16 adds is stated apart, if the CPU has it."""
+    ours = partial(call, "ours", "ids", data=wn18rr, epochs=2, batch_size=500, precision="fp32")
+    theirs = partial(call, "peers.biggraph", "speed", data=wn18rr)
     contestants = {
-        "kglink": partial(ours, processes=CORES),
-        "kglink_one_process": ours,
-        "kglink_one_core": partial(on_one_core, ours),
-        "kglink_fp32": partial(ours, processes=CORES, precision="fp32", epochs=2),
-        "biggraph": partial(call, "peers.biggraph", "speed", data=wn18rr),
+        "kglink": partial(ours, threads=CORES),
+        "kglink_two_processes": partial(ours, processes=CORES),
+        "biggraph": partial(theirs, batch_size=500),
+        "biggraph_at_its_best_batch": theirs,
     }
-    for negatives in (4, 16, 64):
-        contestants[f"pykeen_{negatives}"] = partial(run_keen, wn18rr, negatives, seconds=5)
+    if is_fast(torch.device("cpu"), "bf16"):
+        contestants["kglink_bf16"] = partial(ours, threads=CORES, precision="bf16")
+    return in_turn("triples_per_second", contestants)
+
+
+def measure_scaling(folder: Path, wn18rr: Path) -> dict[str, Any]:
+    """Two one-thread processes against one: ids at batch 8,192, and the recipe for CoDEx-S."""
+    jobs = {
+        "ids": partial(call, "ours", "ids", data=wn18rr, epochs=2),
+        "codex-s": partial(call, "ours", "recipe", name="codex-s", data=wn18rr.parent / "codex-s"),
+    }
+    return {name: two_against_one(job) for name, job in jobs.items()}
+
+
+def two_against_one(job: partial) -> dict[str, Any]:
+    contestants = {"kglink": partial(job, processes=CORES), "kglink_one_core": partial(on_one_core, job)}
     return in_turn("triples_per_second", contestants)
 
 
@@ -41,33 +58,13 @@ def measure_ranking(folder: Path, wn18rr: Path) -> dict[str, Any]:
     return in_turn("queries_per_second", contestants)
 
 
-def measure_transformer(folder: Path, wn18rr: Path) -> dict[str, Any]:
-    ours = partial(call, "ours", "text", data=wn18rr, **TEXT_STEPS)
-    contestants = {
-        "kglink": partial(ours, processes=CORES, order="neighbourhood"),
-        "kglink_random_order": partial(ours, processes=CORES),
-        "sentence_transformers": partial(call, "peers.sentence", "speed", data=wn18rr, **TEXT_STEPS),
-    }
-    return in_turn("triples_per_second", contestants)
-
-
-def measure_transformer_scaling(folder: Path, wn18rr: Path) -> dict[str, Any]:
-    ours = partial(
-        call, "ours", "text", data=wn18rr, order="neighbourhood", batch_size=512, steps=12, warm_up=4
-    )
-    contestants = {"kglink": partial(ours, processes=CORES), "kglink_one_core": partial(on_one_core, ours)}
-    return in_turn("triples_per_second", contestants)
-
-
 def measure_race(folder: Path, wn18rr: Path) -> dict[str, Any]:
-    """Seconds of training until the valid MRR is 0.45, and kglink's MRR at the end in each precision."""
+    """Seconds of training in fp32 until the valid MRR is 0.45."""
     curves = {
-        "kglink": call("ours", "curve", CORES, data=wn18rr)["curve"],
-        "kglink_fp32": call("ours", "curve", CORES, data=wn18rr, precision="fp32")["curve"],
+        "kglink": call("ours", "curve", threads=CORES, data=wn18rr, goal=GOAL)["curve"],
         "biggraph": call("peers.biggraph", "curve", data=wn18rr, seconds=SECONDS, goal=GOAL)["curve"],
+        "pykeen": [(SECONDS, run_keen(wn18rr, KEEN_BEST, SECONDS)["valid_mrr"])],
     }
-    for negatives in (4, 16):  # the two best in `measure_keen`
-        curves[f"pykeen_{negatives}"] = [(SECONDS, run_keen(wn18rr, negatives, SECONDS)["valid_mrr"])]
     return {
         name: {
             "seconds_to_goal": next((round(seconds, 1) for seconds, mrr in curve if mrr >= GOAL), None),
@@ -76,21 +73,6 @@ def measure_race(folder: Path, wn18rr: Path) -> dict[str, Any]:
         }
         for name, curve in curves.items()
     }
-
-
-def measure_text_quality(folder: Path, wn18rr: Path) -> dict[str, Any]:
-    """The valid MRR after the same number of triples. kglink ranks the peer's model too."""
-    steps = {"steps": 40, "warm_up": 2}
-    ours = partial(call, "ours", "text", CORES, data=wn18rr, evaluate=True, **steps)
-    with tempfile.TemporaryDirectory() as theirs:
-        call("peers.sentence", "speed", folder=theirs, data=wn18rr, **steps)
-        found = {"sentence_transformers": ours(steps=0, model=f"{theirs}/model")}
-    found |= {
-        "untrained": ours(steps=0),
-        "kglink": ours(order="neighbourhood"),
-        "kglink_random_order": ours(),
-    }
-    return {name: round(result["valid_mrr"], 4) for name, result in found.items()}
 
 
 def measure_keen(folder: Path, wn18rr: Path) -> dict[str, Any]:

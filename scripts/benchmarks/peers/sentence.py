@@ -1,4 +1,4 @@
-"""sentence-transformers: MiniLM on a triple's two texts, with in-batch negatives both ways, in bf16."""
+"""sentence-transformers: MiniLM on a triple's two texts, with in-batch negatives both ways."""
 
 import time
 from pathlib import Path
@@ -30,6 +30,7 @@ def speed(
     data: str,
     steps: int,
     warm_up: int,
+    precision: str,
     dropout: float = 0.0,
     mini_batch: int | None = None,
     attention: str = "eager",
@@ -59,7 +60,7 @@ def speed(
         lr_scheduler_type="constant",
         max_grad_norm=0,
         optim="adamw_torch_fused",
-        bf16=True,
+        bf16=precision == "bf16",
         use_cpu=True,
         save_strategy="no",
         report_to="none",

@@ -13,6 +13,7 @@ from torch.optim.lr_scheduler import ExponentialLR, StepLR
 
 import kglink
 from kglink import InputError, LinkPredictor
+from kglink.model.encoders.features.columns import FeatureColumn
 from kglink.support.files import read_json, write_json
 from kglink.support.hashing import digest
 from kglink.training.arguments import TrainSettings
@@ -193,6 +194,19 @@ def test_keys_of_a_later_kglink_stand_for_their_defaults(small):
     refused(small, r"train.l2 was 0.0 and is now 0.5", "train.l2=0.5")
     refused(small, r"margin was 0.0 and is now 0.5", "pairs.l.loss={kind: softmax, margin: 0.5}")
     assert small("train.max_steps=2")["train"]["resumed_from"] == 1
+
+
+def test_a_run_of_the_first_release_keeps_its_dates_as_categories(small, monkeypatch, capsys):
+    write_table("items.csv", ["id", "made"], [(f"e{n}", f"{n + 1}/01/2020") for n in range(20)])
+    features = "entities.e.encoders=[features]"
+    with monkeypatch.context() as released:
+        released.setattr(FeatureColumn, "guess_kind", lambda *_: "category")
+        small(features)
+    forget("run", "settings")
+    small(features, "train.max_steps=2")
+    assert "goes on reading its dates as categories" in capsys.readouterr().err
+    small(features, "train.max_steps=3")  # From a checkpoint of today's kind.
+    assert '"kind": "category"' in Path("run/model/config.json").read_text()
 
 
 def test_a_finished_run_applies_names_and_metrics(small, capsys):

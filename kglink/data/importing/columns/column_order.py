@@ -13,6 +13,7 @@ PLAIN_MARGIN = 0.3
 # A middle column is not doubted with fewer values than the first of these, nor refused with fewer than the
 # second. With more than the third, it may well hold entities.
 FEW, SEVERAL, MANY = 4, 10, 100
+GRADES = 20  # So many different numbers, such as ratings, serve well as relations.
 
 
 class Roles(NamedTuple):
@@ -48,18 +49,28 @@ def guess_order(first: ColumnSample, middle: ColumnSample, last: ColumnSample) -
             reason = f"the columns {readings[0].head!r} and {readings[0].tail!r} hold the same ids"
             return Guess(readings if is_sure else [*readings, usual], reason)
 
-    if middle.distinct < FEW or first.overlap(last) >= 0.5 or _are_alike(first, last, middle):
-        return Guess([usual])
-    doubts = [
-        (end, other, why) for end, other in orders if (why := _doubt(middle, end, other, other is last))
-    ]
+    looks_usual = middle.distinct < FEW or first.overlap(last) >= 0.5 or _are_alike(first, last, middle)
+    reasons = ((end, other, _doubt(middle, end, other, other is last)) for end, other in orders)
+    doubts = [] if looks_usual else [(end, other, why) for end, other, why in reasons if why]
+    readings = [roles for _, other, _ in doubts for roles in _readings(first, middle, last, other)]
+    relations = f"{middle.name!r} would give {middle.distinct:,} relations"
+    if _is_measured(first, middle, last):
+        without = Roles(first.name, None, last.name)
+        plausible = middle.repeats and middle.distinct <= MANY
+        return Guess([without, *readings, usual], f"{relations}, and holds only numbers or dates", plausible)
     if not doubts:
         return Guess([usual])
-    readings = [roles for _, other, _ in doubts for roles in _readings(first, middle, last, other)]
     end, other, why = doubts[0]
-    reason = f"{middle.name!r} would give {middle.distinct:,} relations, and {why}"
     is_like_ratings = other is last and middle.is_whole
-    return Guess([*readings, usual], reason, not (is_like_ratings or _holds_entities(middle, end, other)))
+    plausible = not (is_like_ratings or _holds_entities(middle, end, other))
+    return Guess([*readings, usual], f"{relations}, and {why}", plausible)
+
+
+def _is_measured(first: ColumnSample, middle: ColumnSample, last: ColumnSample) -> bool:
+    """Whether the middle column may be a weight or a time, which says something about each link."""
+    if middle.distinct <= GRADES or first.is_measure or last.is_measure:
+        return False
+    return middle.is_measure or (middle.is_whole and middle.distinct > MANY and not middle.repeats)
 
 
 def _are_plainly_ends(one: ColumnSample, two: ColumnSample, other: ColumnSample) -> bool:
@@ -86,12 +97,12 @@ def _doubt(middle: ColumnSample, end: ColumnSample, other: ColumnSample, is_last
     if is_id(middle.name) and is_id(end.name) and not is_id(other.name):
         return "it is named like a column of ids"
     few = f"{other.name!r} has only {other.distinct:,} value(s)"
+    if (other.is_measure or (is_last and other.is_whole and not end.is_whole)) and not end.is_measure:
+        return f"{other.name!r} holds only numbers or dates" if is_last or middle.distinct >= SEVERAL else ""
     if is_last:
-        if (other.is_measure or (other.is_whole and not end.is_whole)) and not end.is_measure:
-            return f"{other.name!r} holds only numbers or dates"
         return few if 2 * other.distinct < middle.distinct else ""
-    # The facts about a few subjects have more relations than heads, so that alone says little.
-    if middle.distinct < SEVERAL or not _holds_entities(middle, end, other):
+    # The facts about a few subjects have more relations than heads too, but their tails seldom repeat.
+    if middle.distinct < SEVERAL or not (end.repeats or _holds_entities(middle, end, other)):
         return ""
     if other.is_counter:
         return f"{other.name!r} numbers the rows"

@@ -1,10 +1,10 @@
 """What the first rows of a table hold, which is the evidence for every guess about its columns."""
 
-import os
 import string
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import takewhile
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -75,8 +75,9 @@ class ColumnSample:
     @cached_property
     def prefix(self) -> str:
         """What all values begin with, up to a number: `Q` for `Q42` and `Q47`."""
-        extremes = pc.min_max(self.values).as_py().values()
-        return os.path.commonprefix([value or "" for value in extremes]).rstrip(string.digits)
+        lowest, highest = (value or "" for value in pc.min_max(self.values).as_py().values())
+        common = takewhile(lambda letters: letters[0] == letters[1], zip(lowest, highest, strict=False))
+        return "".join(letter for letter, _ in common).rstrip(string.digits)
 
     def shared(self, other: "ColumnSample") -> int:
         return pc.sum(pc.is_in(self.values, other.values), min_count=0).as_py()

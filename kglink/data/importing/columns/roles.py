@@ -8,7 +8,7 @@ import re
 import shlex
 from collections.abc import Collection, Mapping, Sequence
 
-from kglink.data.importing.columns.column_order import SEVERAL, Guess, Roles, guess_order
+from kglink.data.importing.columns.column_order import GRADES, SEVERAL, Guess, Roles, guess_order
 from kglink.data.importing.columns.column_sample import (
     FEW_ROWS,
     MANY_ROWS,
@@ -17,7 +17,7 @@ from kglink.data.importing.columns.column_sample import (
     sample_columns,
 )
 from kglink.data.tables import Table, triple_columns
-from kglink.data.tables.column_names import MEASURES, RELATIONS, find_triple, is_id, is_relation, words
+from kglink.data.tables.column_names import MEASURES, RELATIONS, find_triple, is_relation, words
 from kglink.errors import InputError
 
 WIDEST = 8  # Nothing is guessed from the cells of a wider table.
@@ -26,9 +26,8 @@ MEASURE_WORDS = MEASURES | {"at", "ts", "datetime", "ratings", "stars", "plays",
 MEASURE_WORDS |= {"distance", "similarity", "probability", "strength", "frequency", "quantity", "duration"}
 # pandas' index in Parquet, and in a CSV file that has been read and saved again.
 OLD_INDEX = re.compile(r"__index_level_0__|Unnamed: 0(\.\d+)?")
-ID_SPACE = re.compile(
-    r".*:(START|END)_ID(?=\()"
-)  # In Neo4j's `:END_ID(Film)`, all before the kind of entity.
+# In Neo4j's `:END_ID(Film)`, all before the kind of entity.
+ID_SPACE = re.compile(r".*:(START|END)_ID(?=\()")
 TIME_NAMES = {"start", "end", "from", "to"}
 YEAR = r"(18|19|20)\d\d"
 
@@ -112,7 +111,8 @@ def _without_measures(table: Table, names: list[str]) -> list[str]:
     kept = list(names)
     for column in sample_columns(table, named, FEW_ROWS):
         # In `user, rating, film`, each of a few grades serves well as a relation.
-        is_grade = len(names) == 3 and column.name == names[1] and column.repeats and column.distinct <= 20
+        is_middle = len(names) == 3 and column.name == names[1]
+        is_grade = is_middle and column.repeats and column.distinct <= GRADES
         if (column.is_numeric or column.is_dates) and not is_grade:
             kept.remove(column.name)
     return kept
@@ -190,5 +190,6 @@ def _described(roles: Roles) -> str:
 def _option(key: str, roles: Roles, columns: Sequence[ColumnSample], labels: Mapping[str, str]) -> str:
     firsts = {column.name: "".join(column.cells[:1].to_pylist())[:40] for column in columns}
     row = " ".join(repr(firsts[name]) for name in roles.stated.values())
-    where = f" {override(f'{key}.where', labels)}" if labels else ""
+    is_labelled = labels and labels.keys().isdisjoint(roles)
+    where = f" {override(f'{key}.where', labels)}" if is_labelled else ""
     return f"{override(f'{key}.columns', roles.stated)}{where} reads {row}"

@@ -54,10 +54,9 @@ def find_uses(
     elif train and not find_triple(names) and _is_like(names, train()):
         roles = train().roles
     else:
-        last = _binary_columns(table, [name for name in names[3 : MAX_SPARE + 3] if name in spare])
-        guessed = guess_roles(
-            table, names, one_type, {column.name: _true_value(column) for column in last[:1]}
-        )
+        trailing = names[3 : MAX_SPARE + 3] or names[2:]
+        flags = _binary_columns(table, [name for name in trailing if name in spare])
+        guessed = guess_roles(table, names, one_type, {flag.name: _true_value(flag) for flag in flags[:1]})
         roles = {role: [name] for role, name in guessed.stated.items()}
     if label is None:
         _warn_of_labels(table, [name for name in spare if name not in chain(*roles.values())], bool(stated))

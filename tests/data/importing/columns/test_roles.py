@@ -62,6 +62,9 @@ def load(path, *overrides):
         ("{n},{h},{t},{r}", "~id,~from,~to,~label"),
         ("{h},{r},{t},", "subject,predicate,object,relation"),
         ("{h},{r},{t},199{g},200{g}", "town,relation,other,start,end"),
+        ("{h} {r} {t} .", ""),
+        ("{n},{n},{h},{r},{t}", ",Unnamed: 0,town,way,other"),
+        ("{h},{r},{t},{n}", "town,relation,other,__index_level_0__"),
     ],
 )
 def test_plain_roles_are_read_right(write, spelled, form, header):
@@ -110,6 +113,10 @@ SHOP = [(f"u{n % 15}", ["views", "buys"][n % 2], f"i{n % 14}") for n in range(60
         ("{h},{t},{r}", "the user's $id,item: id,null", SHOP, True),
         ("{h} {t} {g} 170000{n}", "", NUMBERED, False),
         ("{h} {r} {t} {n} -1", "", NUMBERED, True),
+        ("{h} 0.{n}5 {t}", "", TRIPLES, False),
+        ("{h} 19{n:02}-01-01 {t}", "", SHOP, False),
+        ("{h} 170000{n} {t}", "", NUMBERED, False),
+        ("2020-01-0{g} {h} {t}", "", SHOP, False),
     ],
 )
 def test_unclear_roles_are_refused_with_a_setting_that_works(
@@ -145,6 +152,20 @@ def test_facts_about_one_subject_are_plausible(write, spelled):
     assert spelled(Graph.from_path(write("g.csv", lines("{h},{r},{t}", triples=facts)))) == set(facts)
 
 
+VISITS = [
+    (town, ["saw", "left", "met"][n % 3], TOWNS[n * 5 % 11].upper()) for n, town in enumerate(TOWNS * 4)
+]
+
+
+@pytest.mark.parametrize("form", ["{h},{t},{r}", "{r},{h},{t}"])
+def test_a_doubt_without_the_marks_of_entities_is_only_a_warning(write, spelled, form):
+    """Heads and tails share no id here, and a dozen words in the middle may well be relations."""
+    text = lines(form, triples=VISITS)
+    graph = load(path := write("g.csv", text))
+    assert spelled(graph) == {tuple(line.split(",")) for line in text.split()}
+    assert spelled(load(path, advice(warnings(graph))[0])) == set(VISITS)
+
+
 def test_the_top_of_a_sorted_file_does_not_decide(write, spelled, monkeypatch):
     monkeypatch.setattr(roles, "FEW_ROWS", 40)
     triples = [(str(n // 20), str(n % 20), str(n * 7 % 101)) for n in range(2000)]
@@ -164,6 +185,14 @@ def test_numbered_users_and_films_are_not_merged(write):
     types = shlex.split(str(refusal.value).partition("two types: ")[2])
     assert load(path, *types).schema.entities == {"left": 2, "right": 3}
     assert load(path, *advice(refusal.value)).schema.entities == {"entity": 3}
+
+
+def test_the_id_spaces_of_neo4j_are_not_merged(write, graph_of):
+    path = write("g.csv", ":START_ID(User),:END_ID(Film),:TYPE\n1,1,saw\n1,2,saw\n")
+    with pytest.raises(InputError, match="the same numbers stand in"):
+        load(path)
+    listed = write("e.csv", "id\n1\n2\n")  # A table of the ids says that they are of one type.
+    assert graph_of(listed, train=path).schema.entities == {"entity": 2}
 
 
 @pytest.mark.parametrize(
@@ -193,6 +222,20 @@ def test_what_may_be_labels_is_not_ignored_in_silence(write, spelled):
     columns, where = advice(refusal.value)
     assert spelled(load(path, columns, where)) == set(TRIPLES)
     assert advice(warnings(load(path, columns))) == [where]
+
+
+def test_the_advice_for_labelled_pairs_keeps_the_true_ones(write, spelled):
+    path = write("g.csv", lines("{h},{t},1", "one,other,is_duplicate") + "Ayr,Leeds,0\n")
+    with pytest.raises(InputError) as refusal:
+        load(path)
+    _, columns, where, _ = advice(refusal.value)
+    assert spelled(load(path, columns, where)) == PAIRS
+
+
+def test_a_flag_beside_guessed_columns_gets_a_warning(write):
+    path = write("g.csv", "head,tail,y\na,b,1\nb,c,0\n")
+    assert advice(warnings(load(path))) == ["pairs.links.where={y: 1}"]
+    assert not advice(warnings(load(path, "pairs.links.columns={head: head, tail: tail}")))
 
 
 @pytest.mark.parametrize(

@@ -133,8 +133,9 @@ def test_a_value_that_makes_most_links_of_a_join_is_reported(spelled, monkeypatc
     assert spelled(graph(ignore=[filler]), "p") == {("0", "p", "0"), ("1", "p", "1")}
     assert "matches come from" not in str(graph(heads=50, tails=1).report())
     monkeypatch.setattr("kglink.data.importing.pairs.joins.MAX_LINKS", 40)
-    with pytest.raises(InputError, match="at most 40 links"):
+    with pytest.raises(InputError, match=r"42 of the 44 matches .* set 'pairs.p.join.ignore=\[\]'"):
         graph(heads=7)
+    assert len(spelled(graph(heads=7, ignore=[]), "p")) == 44
 
 
 @pytest.mark.parametrize(

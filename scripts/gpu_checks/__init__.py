@@ -1,0 +1,1 @@
+"""The checks that scripts/gpu_check.py runs. Each takes a scratch folder, and returns JSON values."""

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from kglink.batching.batch import Batch, each_tensor
+from kglink.distributed.devices import CPU
 
 
 def prefetched(batches: Iterator[Any], device: torch.device) -> Iterator[tuple[Any, Any]]:
@@ -29,7 +30,7 @@ def prefetched(batches: Iterator[Any], device: torch.device) -> Iterator[tuple[A
         coming = thread.submit(make)
         while both := coming.result():
             coming = thread.submit(make)
-            yield both if streams or device.type == "cpu" else (both[0], both[0].to(device))
+            yield both if streams or device == CPU else (both[0], both[0].to(device))
 
 
 def _copied(host: Batch, device: torch.device, copies: torch.cuda.Stream, steps: torch.cuda.Stream) -> Batch:

@@ -74,7 +74,7 @@ class Gradients:
             gradient.div_(self.world.size)
         self.buffer[-3] = loss
         self.buffer[-2] = self._squares([*(rows for _, rows in rows.values()), *_grads(self.sharded)])
-        self.buffer[-1] = self.world.stop_requested
+        self.buffer[-1].fill_(self.world.stop_requested)  # Assigning would copy, and wait for a GPU.
         self.world.sum_in_place(self.buffer)
         whole = self._squares([self.buffer[:-3], *_grads(self.of_ddp)])
         total, sharded_squares, stop, whole_squares = torch.cat([self.buffer[-3:], whole[None]]).tolist()

@@ -14,7 +14,7 @@ from kglink.errors import InputError
 from kglink.evaluation.calibration.weight_fitting import fit_score_weights
 from kglink.evaluation.evaluator import evaluate
 from kglink.evaluation.metrics import Metric, look_up
-from kglink.model.encoders.catalogue_pass import BLOCK_COST
+from kglink.model.encoders.catalogue_pass import tokens_at_once
 from kglink.model.precision import autocast
 from kglink.model.saving import save_weights
 from kglink.prediction.predictor import LinkPredictor
@@ -92,7 +92,7 @@ class Validation:
             is_slow = encoder.abilities.backbone is not None
             costs = encoder.costs(model.inputs(type, encoder.name)) if is_slow else None
             if costs is not None and costs.sum() > CHECKED_TOKENS:
-                rows = np.sort(costs.argsort()[-max(BLOCK_COST // int(costs.max()), 1) :])
+                rows = np.sort(costs.argsort()[-max(tokens_at_once(world.device) // int(costs.max()), 1) :])
                 inputs = send_to_device(take(model.inputs(type, encoder.name), rows), world.device)
                 with autocast(world.device, model.precision):
                     encoder.checked_call(inputs, model.dim)

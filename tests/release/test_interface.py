@@ -22,6 +22,11 @@ CORRECTED = {
     for owner in ("Transformer()", "encoder transformer")
     for name, old in (("pooling", "mean"), ("prefix", ""))
 }
+# This one changes only the speed, and on a CPU the new default means the old one.
+CORRECTED |= {
+    f"{owner}: chunk_tokens had the default 4096 and now has None"
+    for owner in ("Transformer()", "encoder transformer")
+}
 
 
 def test_the_first_release_is_pinned():

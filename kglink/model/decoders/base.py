@@ -4,10 +4,12 @@ import torch
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
+from kglink.distributed.devices import is_gpu
 from kglink.model.component import Component
 from kglink.model.encoders.base import Encoded
 
 CHUNK_NUMBERS = 1 << 22
+GPU_CHUNK_NUMBERS = 1 << 26  # A GPU would finish a smaller chunk before the next is started.
 
 
 class Decoder(Component):
@@ -88,7 +90,8 @@ class Decoder(Component):
             pairs = chunk.repeat_interleave(len(candidates), 0), candidates.repeat(len(chunk), 1)
             return self.score_each(*pairs).view(len(chunk), len(candidates))
 
-        chunks = queries.split(max(CHUNK_NUMBERS // max(candidates.numel(), 1), 1))
+        numbers = GPU_CHUNK_NUMBERS if is_gpu(queries.device) else CHUNK_NUMBERS
+        chunks = queries.split(max(numbers // max(candidates.numel(), 1), 1))
         return torch.cat([checkpoint(every_pair, chunk, use_reentrant=False) for chunk in chunks])
 
     def _defines(self, method: str) -> bool:

@@ -9,13 +9,20 @@ from torch import Tensor
 
 from kglink.batching.collate import Inputs, take
 from kglink.data.ragged import Ragged
+from kglink.distributed.devices import is_gpu
 from kglink.distributed.routes import Route
 from kglink.distributed.sharded import Sharded
 from kglink.distributed.world import World
 from kglink.support.hashing import scramble
 
-BLOCK_COST, FEWEST_BLOCKS = 4096, 16
+CPU_TOKENS, GPU_TOKENS = 4096, 32_768
+BLOCK_ROWS, FEWEST_BLOCKS = 4096, 16
 HASHED_ROWS, FETCHED_ROWS = 1024, 65_536
+
+
+def tokens_at_once(device: torch.device) -> int:
+    """A CPU is fastest on what fits its cache. A GPU needs more, or it stands idle between calls."""
+    return GPU_TOKENS if is_gpu(device) else CPU_TOKENS
 
 
 @torch.no_grad()
@@ -39,7 +46,7 @@ def encode_catalogue(
         lengths = [column.lengths for column in inputs.values() if isinstance(column, Ragged)]
         costs = np.maximum.reduce([np.ones(len(copies), np.int64), *lengths])
     order = np.lexsort((firsts, costs[firsts]))
-    blocks = _cut(order, np.maximum(costs[firsts[order]], 1))
+    blocks = _cut(order, costs[firsts[order]], tokens_at_once(world.device))
 
     # Block b goes to process b % size, which keeps its vectors one after another.
     owners, slots = np.empty((2, len(firsts)), np.int64)
@@ -66,8 +73,9 @@ def encode_catalogue(
     return result
 
 
-def _cut(order: np.ndarray, costs: np.ndarray) -> list[np.ndarray]:
-    size = min(BLOCK_COST, costs.sum() / FEWEST_BLOCKS)
+def _cut(order: np.ndarray, costs: np.ndarray, most_tokens: int) -> list[np.ndarray]:
+    costs = np.maximum(costs, most_tokens // BLOCK_ROWS)  # A row without tokens may be large, as an image is.
+    size = min(most_tokens, costs.sum() / FEWEST_BLOCKS)
     numbers = (np.cumsum(costs) - costs) // size
     return np.split(order, np.flatnonzero(np.diff(numbers)) + 1)
 

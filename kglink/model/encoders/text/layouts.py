@@ -11,8 +11,10 @@ import torch
 from torch import Tensor
 
 from kglink.data.ragged import ranges
+from kglink.distributed.devices import is_gpu
 
 MAX_PADDING = 0.09
+GPU_SPARE_TOKENS = 4096  # A GPU reads about so many in the time that the host takes to start another call.
 # The lengths of shared rows. Attention costs their square, whatever is masked. A CPU compiles kernels for
 # each new shape and keeps them, so there are few.
 WIDTHS = (32, 64, 96, 128)
@@ -32,19 +34,22 @@ class Layout:
         """[k, longest], true on tokens."""
         return _on(np.arange(self.lengths.max()) < self.lengths[:, None], device)
 
-    def arrange(self, tokens: Tensor, first_position: int) -> tuple[Tensor, dict[str, Tensor]]:
+    def arrange(self, tokens: Tensor, first_position: int | None) -> tuple[Tensor, dict[str, Tensor]]:
         """The tokens of all texts [n, length] -> the grid's tokens, and the model's other arguments."""
         if self.starts is None:
-            own = tokens[_on(self.texts, tokens.device), : self.shape[1]]
-            return own, {"attention_mask": self.mask(tokens.device).long()}
+            own, mask = tokens[_on(self.texts, tokens.device), : self.shape[1]], self.mask(tokens.device)
+            # A model that can share rows takes a finished mask. It would search a plain one for padding,
+            # and wait for a GPU to answer.
+            is_finished = first_position is not None and is_gpu(tokens.device)
+            return own, {"attention_mask": _bias(~mask[:, None, None]) if is_finished else mask.long()}
         grid = np.zeros((2, self.shape[0] * self.shape[1]), np.int64)
         places = ranges(self.starts, self.lengths)
         grid[0] = -1  # Padding is a text of its own.
         grid[:, places] = np.repeat(self.texts, self.lengths), ranges(0 * self.lengths, self.lengths)
         texts, positions = _on(grid, tokens.device).unflatten(1, self.shape)
-        apart = texts[:, None, :, None] != texts[:, None, None, :]
-        bias = torch.zeros_like(apart, dtype=torch.float32).masked_fill_(apart, -torch.inf)
-        return tokens[texts, positions], {"attention_mask": bias, "position_ids": positions + first_position}
+        bias = _bias(texts[:, None, :, None] != texts[:, None, None, :])
+        numbers = positions + (first_position or 0)
+        return tokens[texts, positions], {"attention_mask": bias, "position_ids": numbers}
 
     def by_text(self, states: Tensor) -> Tensor:
         """The grid's states [*shape, width] -> [k, longest, width]. Past a text's end is anything."""
@@ -53,6 +58,10 @@ class Layout:
         places = (self.starts[:, None] + np.arange(self.lengths.max())) % states.shape[:2].numel()
         flat = states.flatten(0, 1).index_select(0, _on(places.ravel(), states.device))
         return flat.unflatten(0, places.shape)
+
+
+def _bias(hidden: Tensor) -> Tensor:
+    return torch.zeros_like(hidden, dtype=torch.float32).masked_fill_(hidden, -torch.inf)
 
 
 def _on(array: np.ndarray, device: torch.device) -> Tensor:
@@ -68,27 +77,34 @@ def first_position(config: Any) -> int | None:
     return 0 if config.model_type in ("bert", "distilbert", "electra") else None
 
 
-def layouts(lengths: np.ndarray, most_tokens: int, pack: bool, padding: float = MAX_PADDING) -> list[Layout]:
-    """A call for each run of like lengths. With `pack`, short texts share rows if that saves calls."""
+def layouts(
+    lengths: np.ndarray, most_tokens: int, pack: bool, padding: float = MAX_PADDING, spare: int = 0
+) -> list[Layout]:
+    """A call for each run of like lengths. With `pack`, short texts share rows if that saves calls.
+
+    A call may have a share of `padding`, and `spare` tokens of padding beyond that.
+    """
     order = (-lengths).argsort(kind="stable")
-    plain = list(_in_runs(order, lengths, most_tokens, padding))
+    plain = list(_in_runs(order, lengths, most_tokens, padding, spare))
     short = [run for run in plain if run.shape[1] <= LONGEST_PACKED]
     if pack and len(short) > 1:
         texts = np.concatenate([run.texts for run in short])
         for width in (width for width in WIDTHS if short[0].shape[1] <= width <= most_tokens):
             packed = list(_packed(texts, lengths[texts], width, most_tokens // width))
             size = width * sum(call.shape[0] for call in packed)
-            if len(packed) < len(short) and lengths[texts].sum() >= (1 - padding) * size:
+            if len(packed) < len(short) and lengths[texts].sum() + spare >= (1 - padding) * size:
                 return plain[: -len(short)] + packed
     return plain
 
 
-def _in_runs(order: np.ndarray, lengths: np.ndarray, most_tokens: int, padding: float) -> Iterator[Layout]:
+def _in_runs(
+    order: np.ndarray, lengths: np.ndarray, most_tokens: int, padding: float, spare: int
+) -> Iterator[Layout]:
     """Cut the texts in `order`, longest first, wherever a call would be too large or pad too much."""
     falling, starts, tokens = lengths[order].tolist(), [0] if len(order) else [], 0
     for row, length in enumerate(falling):
         padded = (row - starts[-1] + 1) * falling[starts[-1]]
-        if row and (padded > most_tokens or tokens + length < (1 - padding) * padded):
+        if row and (padded > most_tokens or tokens + length + spare < (1 - padding) * padded):
             starts.append(row)
             tokens = 0
         tokens += length

@@ -14,6 +14,8 @@ import torch.nn.functional as F
 from pydantic import PositiveInt
 from torch import Tensor
 
+from kglink.batching.batch import Attached
+from kglink.batching.sampler import Share
 from kglink.data.entities import Entities
 from kglink.data.ragged import Ragged
 from kglink.model.encoders.base import Abilities, TableEncoder
@@ -63,19 +65,29 @@ class Ngrams(TableEncoder):
     def costs(self, inputs: Mapping[str, Any]) -> np.ndarray:
         return inputs["words"]
 
+    def step_inputs(self, entities: Attached, share: Share, type: str) -> dict[str, Any]:
+        """The rows and the bags. Their sizes depend on the texts, so the host would wait for a GPU's."""
+        row_ids = self.rows_for(entities.inputs)
+        return {"planned_rows": row_ids, "bags": self._bags(entities.inputs, row_ids)}
+
     def rows_for(self, inputs: dict[str, Tensor]) -> Tensor:
+        if "planned_rows" in inputs:
+            return inputs["planned_rows"]
         ngrams = inputs["ngrams"][inputs["ngrams_mask"]]
         return ngrams.bincount(minlength=1).nonzero()[:, 0]
 
     def forward(self, inputs: dict[str, Tensor]) -> Tensor:
         """ngrams [n, length], rows [k, dim] -> [n, dim]. An empty text gives zeros."""
-        mask, row_ids = inputs["ngrams_mask"], inputs["row_ids"]
-        places = row_ids.new_empty(self.table.count)
-        places[row_ids] = torch.arange(len(row_ids), device=row_ids.device)
-        lengths = mask.sum(1)
-        bags = places[inputs["ngrams"][mask]]
+        bags = inputs["bags"] if "bags" in inputs else self._bags(inputs, inputs["row_ids"])
+        lengths = inputs["ngrams_mask"].sum(1)
         sums = F.embedding_bag(bags, inputs["rows"], lengths.cumsum(0) - lengths, mode="sum")
         return sums * lengths.clamp(min=1).rsqrt()[:, None]
+
+    def _bags(self, inputs: dict[str, Tensor], row_ids: Tensor) -> Tensor:
+        """The place in `row_ids` of each n-gram, one text after another."""
+        places = row_ids.new_empty(self.table.count)
+        places[row_ids] = torch.arange(len(row_ids), device=row_ids.device)
+        return places[inputs["ngrams"][inputs["ngrams_mask"]]]
 
     def cache_key(self) -> Any:
         return [self.sizes, self.table.count, self.max_tokens]

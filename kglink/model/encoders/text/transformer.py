@@ -17,9 +17,11 @@ from kglink.batching.sampler import Share
 from kglink.data.entities import Entities
 from kglink.data.graph import Graph
 from kglink.data.ragged import Ragged
+from kglink.distributed.devices import is_gpu
 from kglink.distributed.world import World
 from kglink.errors import InputError
 from kglink.model.encoders.base import Abilities, Encoded, Encoder
+from kglink.model.encoders.catalogue_pass import tokens_at_once
 from kglink.model.encoders.text.backbones import (
     add_lora,
     encoder_of,
@@ -28,7 +30,7 @@ from kglink.model.encoders.text.backbones import (
     recompute_activations,
 )
 from kglink.model.encoders.text.frozen import frozen_outputs
-from kglink.model.encoders.text.layouts import Layout, first_position, layouts
+from kglink.model.encoders.text.layouts import GPU_SPARE_TOKENS, Layout, first_position, layouts
 from kglink.model.encoders.text.pooling import fill_head, make_head, pool
 from kglink.model.encoders.text.recipes import Recipe
 from kglink.model.encoders.text.untrusted import load_empty
@@ -54,7 +56,7 @@ class Transformer(Encoder):
         gradient_checkpointing: Recompute each layer's activations in the backward pass, to save memory.
         dropout: Replaces the model's own dropout rates.
         states: Return each token's state too, for a decoder's `outputs`.
-        chunk_tokens: The most tokens in one call of the model.
+        chunk_tokens: The most tokens in one call of the model. By default 4,096 on a CPU and 32,768 on a GPU.
     """
 
     kind = "transformer"
@@ -75,7 +77,7 @@ class Transformer(Encoder):
         gradient_checkpointing: bool = False,
         dropout: Annotated[float, Field(ge=0, lt=1)] | None = None,
         states: bool = False,
-        chunk_tokens: PositiveInt = 4096,
+        chunk_tokens: PositiveInt | None = None,
         share: str | None = None,
         name: str | None = None,
     ) -> None:
@@ -244,13 +246,8 @@ class Transformer(Encoder):
         self._choose_attention(tokens.device)
         lengths = inputs["lengths"] if "lengths" in inputs else mask.sum(1).cpu().numpy()
         first = first_position(self.config)
-        if recipe.sees_padding:
-            calls = layouts(lengths, self.chunk_tokens, pack=False, padding=0)
-        elif self.lockstep:  # Under FSDP each call gathers all weights, so padding is the lesser cost.
-            calls = layouts(lengths, self.chunk_tokens, pack=False, padding=1)
-        else:
-            calls = layouts(lengths, self.chunk_tokens, pack=first is not None)
-        grids = [call.arrange(tokens, first or 0) for call in calls]
+        calls = self._layouts(lengths, tokens.device, pack=first is not None)
+        grids = [call.arrange(tokens, first) for call in calls]
         places = np.concatenate([lengths[:0], *(call.texts for call in calls)]).argsort()
         back = torch.from_numpy(places).to(tokens.device, non_blocking=True)
         read = sum(words.numel() for words, _ in grids)
@@ -261,7 +258,7 @@ class Transformer(Encoder):
             # they add nothing to the gradients, but the backward pass still goes through them.
             for _ in range(max(self.lockstep.most(len(calls)), 1) - len(calls)):
                 calls.append(Layout(np.array([0]), np.array([1]), (1, 1)))
-                grids.append(calls[-1].arrange(tokens.new_zeros(1, 1), 0))
+                grids.append(calls[-1].arrange(tokens.new_zeros(1, 1), first))
 
         pooled, states, unpooled = [], [], self._unpooled("is_query" in inputs)
         modes = [self.pooling] if self.pooling else recipe.pooling
@@ -274,6 +271,14 @@ class Transformer(Encoder):
         if self.pooling is None:
             vectors = self.head(vectors).float()
         return Encoded(vectors, torch.cat(states)[back], mask) if self.states else Encoded(vectors)
+
+    def _layouts(self, lengths: np.ndarray, device: torch.device, pack: bool) -> list[Layout]:
+        most_tokens = self.chunk_tokens or tokens_at_once(device)
+        if self.recipe.sees_padding:
+            return layouts(lengths, most_tokens, pack=False, padding=0)
+        if self.lockstep:  # Under FSDP each call gathers all weights, so padding is the lesser cost.
+            return layouts(lengths, most_tokens, pack=False, padding=1)
+        return layouts(lengths, most_tokens, pack, spare=GPU_SPARE_TOKENS if is_gpu(device) else 0)
 
     def _choose_attention(self, device: torch.device) -> None:
         """The model's own, which is SDPA for most, except to train in bf16 on a CPU.

@@ -3,6 +3,7 @@
 import json
 import os
 from pathlib import Path
+from unittest.mock import Mock, patch
 
 import numpy as np
 import pytest
@@ -96,6 +97,25 @@ def test_launched_on_pretend_gpus(toy_config, tmp_path, first_losses):
 @needs_none
 def test_a_step_waits_for_the_device_once(toy_config, tmp_path):
     assert waits_of_a_step(toy_config, tmp_path) == ["tolist in gradients.py"]
+
+
+def chunks_on(device):
+    """How many blocks a catalogue of texts and one of images take, and how many chunks TransE's 1-norm."""
+    world, blocks, decoder = kglink.World(), [], kglink.TransE(norm=1)
+    world.device, values = device, {"x": np.arange(100_000, dtype=np.float32)[:, None]}
+    for costs in (np.full(100_000, 32), None):
+        encode = Mock(side_effect=lambda rows: rows["x"])
+        kglink.encode_catalogue(encode, values, world, costs=costs)
+        blocks.append(encode.call_count)
+    with patch.object(decoder, "lengths", wraps=decoder.lengths) as lengths:
+        decoder.score(torch.ones(512, 16, device=device), torch.ones(1024, 16, device=device))
+    return *blocks, lengths.call_count
+
+
+def test_a_gpu_takes_larger_chunks():
+    assert chunks_on(torch.device("cpu")) == (782, 25, 2)
+    with PretendGpu():
+        assert chunks_on(DEVICE) == (98, 25, 1)
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 """Planning, collating and copying the next step's batch while this step computes."""
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
@@ -11,7 +11,7 @@ from kglink.batching.batch import Batch, each_tensor
 from kglink.distributed.devices import CPU
 
 
-def prefetched(batches: Iterator[Any], device: torch.device) -> Iterator[tuple[Any, Any]]:
+def prefetched(batches: Iterator[Any], device: torch.device) -> Generator[tuple[Any, Any], None, None]:
     """Each batch on the host and on `device`, made on a thread while the one before is in use.
 
     Table rows are not fetched early, as the step before changes them.

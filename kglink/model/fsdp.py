@@ -37,7 +37,8 @@ def shard_backbone(sharing: Sequence[Encoder], world: World, precision: Precisio
     # Under autocast alone, each call would keep a 16-bit copy of all weights for its backward pass.
     plugin.mixed_precision_policy = MixedPrecisionPolicy(DTYPES[precision], reduce_dtype=torch.float32)
     with accelerator_for(world, precision, plugin) as accelerator:
-        accelerator.prepare(backbone)
+        # Accelerate 1.15 shards a model only beside an optimiser, and the real one is made later.
+        accelerator.prepare(backbone, torch.optim.SGD([{"params": []}]))
     backbone.set_reshard_after_forward(plugin.reshard_after_forward, recurse=False)
     for unit in backbone.modules():
         if isinstance(unit, FSDPModule):

@@ -21,12 +21,15 @@ class Table:
         self.fetched: list[tuple[Route, Tensor]] = []
 
     def allocate(self, world: World, seed: int | None) -> None:
-        """Make this process's rows. A row's first value depends on the seed and its global number alone."""
-        self.rows = Sharded.zeros(self.count, (self.dim,), world)
-        for start in range(0, self.count, INITIAL_BLOCK) if seed is not None else ():
-            generator = torch.Generator().manual_seed(seed_of(seed, start))
-            block = torch.randn(INITIAL_BLOCK, self.dim, generator=generator)
-            self.rows.keep(start, self.scale * block[: self.count - start])
+        """Make the rows, whose first values depend on the seed and their global numbers alone. Collective."""
+
+        def drawn(rows: range) -> Tensor:
+            generator = torch.Generator().manual_seed(seed_of(seed, rows.start))
+            return self.scale * torch.randn(INITIAL_BLOCK, self.dim, generator=generator)[: len(rows)]
+
+        self.rows, every = Sharded.zeros(self.count, (self.dim,), world), range(self.count)
+        if seed is not None:
+            self.rows.fill([every[start : start + INITIAL_BLOCK] for start in every[::INITIAL_BLOCK]], drawn)
 
     def fetch(self, ids: Tensor, route: Route | None = None) -> Tensor:
         """Distinct ids [n] -> their rows [n, dim], in which gradients collect. Collective."""

@@ -11,6 +11,7 @@ import sys
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
@@ -18,6 +19,7 @@ from accelerate import Accelerator
 from torch.utils.data import DataLoader
 
 from kglink.batching.batch import Batch
+from kglink.batching.passes import Passes
 from kglink.batching.prefetch import prefetched
 from kglink.batching.sampler import Cursor
 from kglink.distributed.devices import tf32
@@ -26,7 +28,7 @@ from kglink.errors import InputError, Interrupted
 from kglink.model.calls import own_random_state
 from kglink.training.accumulation import accumulate
 from kglink.training.gradients import Reduced, shown_to_ddp, unprepare
-from kglink.training.mining import Miner
+from kglink.training.mining import Miner, read_lists
 from kglink.training.objective import Objective, QueryLosses
 from kglink.training.reporting.display import Display
 from kglink.training.reporting.meter import Meter
@@ -95,15 +97,18 @@ class Loop:
     def _plan(self) -> Generator[Batch, None, None]:
         """This process's batch of each step that is left, on its device. Every process gets equally many."""
         state, progress, workers = self.state, self.state.progress, self.state.args.workers or 0
+        device = state.model.world.device
+        passes = Passes(self.sampler, partial(read_lists, state.model.graph, state.checkpoints.folder))
         loader: DataLoader[Any] = DataLoader(
-            self.sampler,
+            passes,
             batch_size=None,  # The sampler yields whole steps.
             collate_fn=state.model.collate(),  # type: ignore[arg-type]
             num_workers=workers,
+            persistent_workers=workers > 0,
             worker_init_fn=ignore_signals,  # With `started_safely`: workers outlive a request to stop.
             # Forked workers share the mapped files. Python 3.14's default would pickle a copy for each.
             multiprocessing_context="fork" if workers and sys.platform == "linux" else None,
-            pin_memory=state.model.world.device.type == "cuda",
+            pin_memory=device.type == "cuda",
             generator=torch.Generator(),  # Or each epoch would draw from the caller's random state.
         )
         self._validate_and_log()
@@ -113,14 +118,15 @@ class Loop:
                 self.miner.mine()
             # One pass over the loader goes from where the run stands to the end of the epoch.
             start = Cursor(progress.epoch, progress.position)
-            self.sampler.cursor, self.sampler.steps_before = start, progress.step
-            self.sampler.mined = self.miner.lists()
-            for batch in self.meter.batches(prefetched(started_safely(loader), state.model.world.device)):
-                if not state.model.training:
-                    state.model.train()
-                yield batch
-                if state.is_over or self.miner.is_due:
-                    break
+            passes.start_at(start, progress.step, progress.mined)
+            self.miner.lists()  # After a resume this may fill the cache, which no worker should have to do.
+            with closing(prefetched(started_safely(loader), device)) as batches:
+                for batch in self.meter.batches(batches):
+                    if not state.model.training:
+                        state.model.train()
+                    yield batch
+                    if state.is_over or self.miner.is_due:
+                        break
             if start == Cursor(progress.epoch, progress.position):
                 raise InputError(f"epoch {start.epoch + 1} has no triples: a stream is empty, or was used up")
 

@@ -44,13 +44,14 @@ class Miner:
         self.progress.mined, self.progress.mined_at = name, self.progress.step
 
     def lists(self) -> dict[tuple[str, Side], Mined]:
-        if self.progress.mined is None:
-            return {}
-        graph, folder = self.state.model.graph, self.state.checkpoints.folder / self.progress.mined
-        return {
-            (pair.name, side): Mined(_codes(graph, pair, side), np.load(path, mmap_mode="r"))
-            for pair, side, path in _files(graph, folder)
-        }
+        return read_lists(self.state.model.graph, self.state.checkpoints.folder, self.progress.mined)
+
+
+def read_lists(graph: Graph, checkpoints: Path, name: str | None) -> dict[tuple[str, Side], Mined]:
+    return {
+        (pair.name, side): Mined(_codes(graph, pair, side), np.load(path, mmap_mode="r"))
+        for pair, side, path in (_files(graph, checkpoints / name) if name else ())
+    }
 
 
 def write_lists(catalogue: Catalogue, folder: Path, depth: int, skip: int) -> None:

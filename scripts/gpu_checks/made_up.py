@@ -31,7 +31,7 @@ def sizes() -> Sizes:
         bert = {"vocab_size": 100, "hidden_size": 24, "intermediate_size": 48, "num_hidden_layers": 1}
         return Sizes(0.1, 128, 2000, 8000, 200, (128,), 200, 16, bert)
     is_large = torch.cuda.get_device_properties(0).total_memory > 36 << 30
-    return Sizes(3.0, 8192, 100_000, 2_000_000, 10_000, (8192, 65_536), 20_000, 512 if is_large else 64, {})
+    return Sizes(3.0, 8192, 100_000, 4_000_000, 10_000, (8192, 65_536), 20_000, 512 if is_large else 64, {})
 
 
 def random_triples(entities: int, count: int, seed: int = 0) -> np.ndarray:

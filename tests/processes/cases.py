@@ -14,8 +14,10 @@ import torch
 from torch.utils.data import DataLoader
 
 import kglink
+from kglink.distributed import sharded
 from kglink.distributed.sharded import Sharded
 from kglink.evaluation.evaluator import gather_results
+from kglink.model.sharded_table import Table
 from kglink.training.gradients import Gradients
 from kglink.training.mining import Miner
 from kglink.training.objective import Objective
@@ -144,6 +146,24 @@ def catalogues(world):
     return found
 
 
+def table_in_blocks(world, folder):
+    """A table that is drawn, saved and loaded in small blocks, with this process's part in that."""
+    table, loaded = Table(23, 2, 1.0), Sharded.zeros(23, (2,), world)
+    with (
+        patch("kglink.model.sharded_table.INITIAL_BLOCK", 4),
+        patch.object(sharded, "BLOCK_NUMBERS", 10),
+        patch.object(torch, "randn", wraps=torch.randn) as drawn,
+        patch.object(sharded, "load_tensors", wraps=sharded.load_tensors) as read,
+    ):
+        table.allocate(world, 5)
+        table.rows.save(folder, "table")
+        world.barrier()
+        loaded.load(folder, "table")
+    files = {path.name: path.read_bytes() for path in folder.glob("table.*")}
+    work = {"drawn": drawn.call_count, "read": read.call_count}
+    return {"rows": whole(table.rows), "loaded": whole(loaded), "files": files, **work}
+
+
 def gathered_in_a_prepared_loader(world):
     """On its last batch, Accelerate's `gather_for_metrics` would trim these nine results."""
     for _ in world.accelerator.prepare(DataLoader(range(7), batch_size=2)):
@@ -159,6 +179,7 @@ if __name__ == "__main__":
     found |= {
         "processes": world.size,
         "catalogues": catalogues(world),
+        "table": table_in_blocks(world, Path(results)),
         "nested": gathered_in_a_prepared_loader(world),
     }
     (Path(results) / f"{world.rank}.pickle").write_bytes(pickle.dumps(found))

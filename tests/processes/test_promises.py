@@ -12,6 +12,7 @@ import torch
 
 from kglink.build import build_graph
 from kglink.config import load_config
+from kglink.support.hashing import seed_of
 from tests.launch import launch
 from tests.processes.cases import CASES
 from tests.reference import Reference
@@ -249,6 +250,17 @@ def test_a_group_goes_to_one_process_and_is_encoded_once(runs, graph, processes,
 def test_a_frozen_transformer_reads_each_distinct_text_once_in_the_whole_job(runs, graph, processes):
     texts = [{*graph.entities["paper"].texts(["title"])}, {*graph.entities["topic"].texts(["label"])}]
     assert sum(process["frozen"]["texts"] for process in runs[processes]) == sum(map(len, texts)) < 37
+
+
+@each_count
+def test_a_table_is_drawn_and_read_once_and_is_the_same_on_any_number(runs, processes):
+    tables, alone = [process["table"] for process in runs[processes]], runs[1][0]["table"]
+    generators = [torch.Generator().manual_seed(seed_of(5, start)) for start in range(0, 23, 4)]
+    expected = torch.cat([torch.randn(4, 2, generator=generator) for generator in generators])[:23]
+    assert all(table["rows"].equal(expected) and table["loaded"].equal(expected) for table in tables)
+    assert tables[0]["files"] == alone["files"] and len(alone["files"]) == 5
+    assert [table["drawn"] for table in tables] == [6 // processes] * processes
+    assert [table["read"] for table in tables] == [len(range(n, 5, processes)) for n in range(processes)]
 
 
 @each_count

@@ -23,7 +23,7 @@ class Rescal(Decoder):
     def queries(self, given: Tensor, relations: Tensor) -> Tensor:
         # One product for each relation. A matrix for each query would be [m, dim, dim].
         order = relations.argsort(stable=True)
-        if is_gpu(given.device) and len(given):
+        if is_gpu(given.device):
             return _in_blocks(given[order], relations[order], self.relation_matrices)[order.argsort()]
         present, counts = relations[order].unique_consecutive(return_counts=True)
         groups = zip(given[order].split(counts.tolist()), self.relation_matrices[present], strict=True)
@@ -35,8 +35,8 @@ def _in_blocks(given: Tensor, relations: Tensor, matrices: Tensor) -> Tensor:
 
     Each relation's rows fill blocks of one length, and one batched product takes all blocks.
     """
-    most_present = min(len(matrices), len(given))
-    length = math.ceil(len(given) / most_present)
+    most_present = max(min(len(matrices), len(given)), 1)
+    length = max(math.ceil(len(given) / most_present), 1)
     count = len(given) // length + most_present  # Only a relation's last block can have room left.
     places = (
         torch.arange(len(given), device=given.device) - torch.searchsorted(relations, relations)

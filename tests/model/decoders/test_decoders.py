@@ -4,6 +4,7 @@ import torch.nn.functional as F
 
 import kglink
 from kglink.model.decoders import base
+from tests.pretend_gpu import DEVICE, PretendGpu
 
 
 def as_complex(vector):
@@ -76,6 +77,24 @@ def test_scores_and_gradients_equal_the_textbook_formula(name, monkeypatch):
     torch.testing.assert_close(
         torch.autograd.grad(found, inputs, weights), torch.autograd.grad(expected, inputs, weights)
     )
+
+
+@pytest.mark.parametrize(
+    "relations", [[2], [3, 0, 3, 1, 0], [1] * 9, [0, 1, 2, *[3] * 10], [0, 1, 2, 3] * 2, []]
+)
+def test_rescal_on_a_gpu_gives_the_same_without_waiting(relations):
+    decoder, relations = built("rescal"), torch.tensor(relations, dtype=torch.int64)
+    given = torch.randn(len(relations), 6, dtype=torch.float64, requires_grad=True)
+    expected = (given[:, None] @ decoder.relation_matrices[relations])[:, 0]
+    with PretendGpu() as gpu:
+        decoder.relation_matrices.data = decoder.relation_matrices.data.to(DEVICE, non_blocking=True)
+        moved = (tensor.to(DEVICE, non_blocking=True) for tensor in (given, relations))
+        found = decoder.queries(*moved)
+    inputs, weights = [given, decoder.relation_matrices], torch.randn_like(found)
+    torch.testing.assert_close(found, expected)
+    gradients = (torch.autograd.grad(each, inputs, weights) for each in (found, expected))
+    torch.testing.assert_close(*gradients)
+    assert not gpu.waits
 
 
 @pytest.mark.parametrize("name", TEXTBOOK)

@@ -7,6 +7,7 @@ import kglink
 from kglink.batching.collate import take
 from kglink.model.encoders.inputs import prepare_inputs
 from kglink.model.encoders.text.layouts import layouts
+from tests.pretend_gpu import DEVICE, PretendGpu
 from tests.toy import WORDS
 
 TEXTS = [" ".join(WORDS[n : n + length]) for n, length in enumerate([3, 0, 12, 1, 12, 7, 20, 2])]
@@ -102,6 +103,16 @@ def test_texts_that_share_a_row_do_not_see_each_other(family, attention, transfo
     words, pooled = encoder.backbone.get_input_embeddings().weight, torch.stack([s.mean(0) for s in alone])
     gradients = [torch.autograd.grad(each, words, direction)[0] for each in (found.vectors, pooled)]
     torch.testing.assert_close(*gradients, atol=1e-2, rtol=1e-3)
+
+    encoder.chunk_tokens, lengths = None, mask.sum(1).numpy()
+    calls.clear()
+    with PretendGpu() as gpu:
+        inputs = {"tokens": tokens.to(DEVICE), "tokens_mask": mask.to(DEVICE), "lengths": lengths}
+        encoder.to(DEVICE)
+        gpu.waits.clear()
+        there = encoder(inputs).vectors
+    torch.testing.assert_close(there, pooled, atol=1e-3, rtol=1e-3)
+    assert len(calls) == 1 and (attention == "eager" or not gpu.waits)  # Eager attention copies a constant.
 
 
 @pytest.mark.parametrize(("settings", "trained"), [({"frozen": True}, "projection"), ({"lora": 2}, "lora_")])

@@ -20,7 +20,7 @@ IDS = {"batch_size": 8192, "n3": WN18RR_N3, "negatives": MASKED | {"uniform": 10
 
 
 class Clock(kglink.Callback):
-    """The wall-clock time and the number of triples done at each step's end, and each record of the history."""
+    """The time and the number of triples done at each step's end, and each record of the history."""
 
     def __init__(self) -> None:
         self.times, self.triples, self.records = [], [], []
@@ -70,7 +70,7 @@ def text(
 
 
 def text_quality(folder: str, data: str, precision: str, model: str = MINILM) -> dict[str, Any]:
-    """The MRR of the valid triples among the 5,173 entities that they name, which spares encoding the rest."""
+    """The MRR of the valid triples among the 5,173 entities that they name, to spare encoding the rest."""
     triples = [line.split("\t") for line in (Path(data) / "valid.tsv").read_text().splitlines()]
     named = {id for head, _, tail in triples for id in (head, tail)}
     texts = [line.split("\t") for line in (Path(data) / "entity2text.tsv").read_text().splitlines()]

@@ -107,7 +107,7 @@ def adagrad(
 
 
 @kernel
-def _add_product(result: np.ndarray, left: np.ndarray, right: np.ndarray, sign: float) -> None:
+def _add_product(result: np.ndarray, left: np.ndarray, right: np.ndarray, sign: np.float32) -> None:
     """The complex product with `right`, or with its conjugate for the sign -1."""
     (a, b), (c, d), (real, imaginary) = _halves(left), _halves(right), _halves(result)
     for j in range(len(a)):
@@ -155,7 +155,7 @@ def _power_of_two(exponent: float) -> np.float32:
 
 
 @kernel
-def _add_scaled(result: np.ndarray, vector: np.ndarray, factor: float) -> None:
+def _add_scaled(result: np.ndarray, vector: np.ndarray, factor: np.float32) -> None:
     for j in range(len(result)):
         result[j] += factor * vector[j]
 

@@ -61,7 +61,7 @@ def run(command: list[Any], processes: int, accelerate: bool) -> tuple[bool, str
 
 
 def half_written(output: Path) -> set[tuple[str, int]]:
-    folders = [*output.glob("checkpoints/partial-*"), *output.glob("model.partial")]
+    folders = [*output.glob("checkpoints/partial-*"), *output.glob("model.partial*")]
     return {(folder.name, folder.stat().st_mtime_ns) for folder in folders}
 
 

@@ -120,6 +120,7 @@ def own_gradients(config):
         def __init__(self):
             super().__init__()
             self.rows, self.decoder = nn.Embedding(30, 600), nn.Linear(600, 600)
+            self.unused = nn.Linear(1, 1)  # Or DDP warns on the process that uses all other weights.
 
         def forward(self, batch):
             vectors = {type: self.rows(attached.ids) for type, attached in batch.entities.items()}

@@ -56,6 +56,8 @@ def test_one_process_alone_may_have_callbacks(runs, tmp_path):
 
 
 def test_one_gpu_without_bf16_gives_all_fp16(runs, tmp_path, monkeypatch):
-    monkeypatch.setattr(World, "gather_objects", lambda _, value: [value, "fp16"])
+    monkeypatch.setattr(
+        World, "gather_objects", lambda _, own: [own, "fp16" if isinstance(own, str) else own]
+    )
     trainer = runs.trainer(tmp_path, "train.precision=auto")
     assert trainer.args.precision == trainer.model.precision == "fp16"

@@ -20,7 +20,8 @@ ORDERS = ["random", "by_head", "by_tail", "neighbourhood"]
 
 
 @pytest.fixture(autouse=True)
-def small_windows(monkeypatch):
+def small_windows(monkeypatch, tmp_path):
+    monkeypatch.setenv("KGLINK_CACHE", str(tmp_path / "cache"))  # A cached order depends on the window.
     monkeypatch.setattr(orders, "WINDOW", 37)
 
 

@@ -12,5 +12,7 @@ ruff check .
 ruff format --check .
 mypy
 lint-imports
+# The tests start hundreds of processes, which may not be allowed to keep the bytecode that they compile.
+python -m compileall -q kglink tests
 # A file's tests stay in one worker, because they share launches of several processes.
 pytest -n 2 --dist loadfile "$@"

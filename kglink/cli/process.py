@@ -1,6 +1,8 @@
 """What the command line changes about its own process. The library leaves its caller's as it finds it."""
 
+import atexit
 import ctypes
+import gc
 import os
 import platform
 import sys
@@ -13,11 +15,15 @@ if TYPE_CHECKING:
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # From glibc's malloc.h.
 LARGEST_KEPT_BLOCK, MOST_KEPT = 32 << 20, 2**31 - 1  # The most that glibc allows.
+OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 
 def set_up() -> None:
     sys.path.append("")  # A user's module in the working directory may import its neighbours at any time.
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")  # Each process would draw its own.
+    # torch's import makes a million objects. Searching them for garbage costs seconds, then and at exit.
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
 
 
 def join() -> "World":

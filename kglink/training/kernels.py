@@ -135,12 +135,19 @@ def _add_slope(result: np.ndarray, vector: np.ndarray, n3: float, l2: float) -> 
         imaginary[j] += slope * b[j]
 
 
-@numba.njit(cache=True, fastmath={"nnan", "nsz", "reassoc"})
-def _largest(values: np.ndarray, largest: float) -> float:
-    """It may miss a NaN, which then still shows in its own power."""
-    for j in range(len(values)):
-        largest = values[j] if values[j] > largest else largest
-    return largest
+@kernel
+def _largest(values: np.ndarray, first: float) -> np.float32:
+    """It compares integers, as a maximum of floats is not vectorised."""
+    bits, largest = values.view(np.int32), _ordered(np.float32(first).view(np.int32))
+    for j in range(len(bits)):
+        largest = max(largest, _ordered(bits[j]))
+    return np.int32(_ordered(largest)).view(np.float32)
+
+
+@kernel
+def _ordered(bits: np.int32) -> np.int32:
+    """Between a float's bits and an integer that sorts as the float does. It is its own inverse."""
+    return np.int32(bits ^ ((bits >> 31) & 0x7FFFFFFF))
 
 
 @kernel

@@ -22,6 +22,7 @@ train:
   epochs: 24
   eval_epochs: 24
   batch_size: 1024
+  negatives: {uniform: 1024}
   n3: 0.01
   learning_rate: 0.2
   decay: linear

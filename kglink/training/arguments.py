@@ -77,7 +77,7 @@ class TrainSettings(Settings):
     precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
     learning_rate: LearningRates = Field(default_factory=LearningRates)
     warmup: NonNegativeInt = 0
-    decay: Literal["none", "linear", "cosine"] = "none"
+    decay: Literal["none", "linear", "cosine"] | None = None
     weight_decay: NonNegativeFloat = 0.0
     clip: PositiveFloat | None = None
     n3: NonNegativeFloat | None = None

@@ -10,7 +10,8 @@ from kglink.training.arguments import TrainingArguments
 from kglink.training.run.automatic import Automatic
 
 # About the number of updates after which validation stops improving on graphs of up to a million triples.
-STEPS, STEPS_FINE_TUNING = 2500, 300
+STEPS, STEPS_DECAYING, STEPS_FINE_TUNING = 2500, 2200, 300
+UNIFORM_BESIDE_ANSWERS = 512  # For id vectors. Their pool also has the step's answers, about twice as many.
 
 
 def with_defaults(args: TrainingArguments, model: LinkModel, choose: Automatic) -> TrainingArguments:
@@ -19,6 +20,12 @@ def with_defaults(args: TrainingArguments, model: LinkModel, choose: Automatic) 
     triples, streams = model.training_triples or 0, model.training_triples is None
     if not (triples or streams):
         raise InputError("the graph has no training triples")
+    # Rates that start higher and fall to 0 need fewer steps, but such a run is not the start of a longer one.
+    # So it is done only where the user has no schedule in mind.
+    given = [args.epochs, args.max_steps, args.learning_rate.tables, args.learning_rate.relations]
+    is_open = _has_only_ids(model) and not streams and all(value is None for value in given)
+    args.decay = choose("decay", args.decay, "linear" if is_open else "none")
+    decays = is_open and args.decay != "none"
     if streams and args.decay != "none" and args.max_steps is None:
         raise InputError("train.decay: the length of a stream is unknown, so decay needs train.max_steps")
     fine_tuning = any(encoder.abilities.fine_tuned for _, encoder in model.each_encoder())
@@ -26,10 +33,11 @@ def with_defaults(args: TrainingArguments, model: LinkModel, choose: Automatic) 
     args.negatives = _negatives(args, model, choose)
     is_small = fine_tuning or (triples < 5000 and not streams)
     args.batch_size = size = choose("batch_size", args.batch_size, 128 if is_small else 512)
-    steps, fewest, most = (STEPS_FINE_TUNING, 2, 10) if fine_tuning else (STEPS, 8, 60)
+    steps = STEPS_DECAYING if decays else STEPS
+    steps, fewest, most = (STEPS_FINE_TUNING, 2, 10) if fine_tuning else (steps, 8, 60)
     epochs = 1 if streams else min(max(math.ceil(steps * size / triples), fewest), most)
     args.epochs = choose("epochs", args.epochs, epochs)
-    n3, rate = _for_tables(model, triples)
+    n3, rate = _for_tables(model, triples, decays)
     args.n3 = choose("n3", args.n3, n3)
     rates = {part: choose(f"learning_rate.{part}", given, rate) for part, given in args.learning_rate}
     args.learning_rate = args.learning_rate.model_copy(update=rates)
@@ -38,14 +46,14 @@ def with_defaults(args: TrainingArguments, model: LinkModel, choose: Automatic) 
     return args
 
 
-def _for_tables(model: LinkModel, triples: int) -> tuple[float, float]:
+def _for_tables(model: LinkModel, triples: int, decays: bool) -> tuple[float, float]:
     """The weight of N3, and Adagrad's learning rate.
 
     The fewer triples an entity has, the more its vector must be held back, and the further each of its few
     updates must move it. Large steps would drown what other encoders know of it already.
     """
     sparsity = min(2 * sum(model.schema.entities.values()) / triples, 1.0) if triples else 0.1
-    n3, rate = 0.1 * sparsity**1.25, max(0.3 * sparsity**0.5, 0.05)
+    n3, rate = 0.1 * sparsity**1.25, max(0.3 * sparsity**0.5, 0.05) * (1.5 if decays else 1)
     return float(f"{n3:.2g}"), round(rate, 2) if _has_only_ids(model) else 0.05
 
 
@@ -56,7 +64,9 @@ def _negatives(args: TrainingArguments, model: LinkModel, choose: Automatic) -> 
     those are the links that are missing.
     """
     whole = _has_only_ids(model) and all(isinstance(s.loss, Softmax) for _, s in model.each_scorer())
-    uniform, mask = _uniform(args, model, choose), choose("negatives.mask", args.negatives.mask, not whole)
+    most = UNIFORM_BESIDE_ANSWERS if whole and args.negatives.in_batch is True else None
+    uniform = _uniform(args, model, choose, most)
+    mask = choose("negatives.mask", args.negatives.mask, not whole)
     weighted = choose("negatives.weighted", args.negatives.weighted, whole)
     return args.negatives.model_copy(update={"uniform": uniform, "mask": mask, "weighted": weighted})
 
@@ -65,7 +75,9 @@ def _has_only_ids(model: LinkModel) -> bool:
     return all(encoder.abilities.by_id for _, encoder in model.each_encoder())
 
 
-def _uniform(args: TrainingArguments, model: LinkModel, choose: Automatic) -> dict[str, Count]:
+def _uniform(
+    args: TrainingArguments, model: LinkModel, choose: Automatic, most: int | None
+) -> dict[str, Count]:
     """A uniform negative costs an encoding, so a type gets fewer the dearer its encoders are."""
     given, types = args.negatives.uniform, model.schema.entities
     for type in given if isinstance(given, dict) else ():
@@ -76,13 +88,13 @@ def _uniform(args: TrainingArguments, model: LinkModel, choose: Automatic) -> di
         counts[type] = args.negatives.uniform_count(type, entities)
         if args.negatives.uniform_for(type) == "auto":
             limits = [encoder.abilities.negatives for encoder in model.encoders[type].values()]
-            affordable = filter(None, limits)
+            affordable = filter(None, [*limits, most if counts[type] < entities else None])
             counts[type] = choose(f"negatives.uniform.{type}", None, min(affordable, default=counts[type]))
     return counts
 
 
 def _epochs_between_validations(args: TrainingArguments, model: LinkModel) -> int:
-    """As many as it takes for training to compute twice the scores that one validation does."""
+    """As many as it takes for training to compute five times the scores that one validation does."""
     trained = ranked = queries = 0
     for name, pair in model.schema.pairs.items():
         for side in pair.sides:
@@ -92,4 +104,4 @@ def _epochs_between_validations(args: TrainingArguments, model: LinkModel) -> in
             trained += len(model.graph.triples(name, "train")) * pool
             ranked, queries = ranked + valid * entities, queries + valid
     sampled = min((args.eval_sample or queries) / max(queries, 1), 1)
-    return max(math.ceil(2 * ranked * sampled / max(trained, 1)), 1)
+    return max(math.ceil(5 * ranked * sampled / max(trained, 1)), 1)

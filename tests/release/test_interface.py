@@ -27,6 +27,11 @@ CORRECTED |= {
     f"{owner}: chunk_tokens had the default 4096 and now has None"
     for owner in ("Transformer()", "encoder transformer")
 }
+# This one became automatic. It is still `none` wherever a program sets the run's length or the tables' rates.
+CORRECTED |= {
+    f"{owner}: decay had the default 'none' and now has None"
+    for owner in ("TrainingArguments()", "config.train")
+}
 
 
 def test_the_first_release_is_pinned():

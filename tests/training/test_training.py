@@ -138,6 +138,23 @@ def test_only_ids_under_a_softmax_default_to_no_mask_and_weights(clusters, encod
     assert (negatives.mask, negatives.weighted) == expected
 
 
+@pytest.mark.parametrize(
+    ("encoders", "given", "decay", "rate"),
+    [
+        (None, {}, "linear", 0.3),
+        (None, {"decay": "none"}, "none", 0.2),
+        (None, {"epochs": 3}, "none", 0.2),
+        (None, {"max_steps": 3}, "none", 0.2),
+        (None, {"learning_rate": 0.1}, "none", 0.1),
+        (kglink.Ngrams, {}, "none", 0.05),
+    ],
+)
+def test_rates_start_higher_and_decay_only_for_ids_with_no_schedule(clusters, encoders, given, decay, rate):
+    model = kglink.LinkPredictor(clusters.schema, encoders and {"item": encoders()})
+    args = kglink.Trainer(model, clusters, kglink.TrainingArguments(**given)).args
+    assert (args.decay, args.learning_rate.tables) == (decay, pytest.approx(rate, rel=0.1))
+
+
 def test_the_weights_of_the_candidates_reach_the_loss(clusters, tmp_path):
     """At first all scores are about 0, so the loss is the log of the number that the candidates stand for."""
     for weighted, candidates in ((True, 96), (False, 8)):

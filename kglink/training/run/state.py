@@ -88,7 +88,8 @@ class State:
     def rate_factor(self) -> float:
         """What warm-up and decay multiply the learning rates of the next step by."""
         done, args = self.share_done or 0.0, self.args
-        decay = {"none": 1.0, "linear": 1 - done, "cosine": (1 + math.cos(math.pi * done)) / 2}[args.decay]
+        factors = {"none": 1.0, "linear": 1 - done, "cosine": (1 + math.cos(math.pi * done)) / 2}
+        decay = factors[args.decay or "none"]
         return decay * min((self.progress.step + 1) / max(args.warmup, 1), 1.0)
 
     def save(self) -> None:

@@ -85,11 +85,11 @@ def _uniform(
             raise InputError(f"train.negatives.uniform.{type}: no such type. {suggest(type, types)}")
     counts: dict[str, Count] = {}
     for type, entities in types.items():
-        counts[type] = args.negatives.uniform_count(type, entities)
+        counts[type] = count = args.negatives.uniform_count(type, entities)
         if args.negatives.uniform_for(type) == "auto":
             limits = [encoder.abilities.negatives for encoder in model.encoders[type].values()]
-            affordable = filter(None, [*limits, most if counts[type] < entities else None])
-            counts[type] = choose(f"negatives.uniform.{type}", None, min(affordable, default=counts[type]))
+            affordable = filter(None, [*limits, most if count < entities else None])
+            counts[type] = choose(f"negatives.uniform.{type}", None, min(affordable, default=count))
     return counts
 
 

@@ -28,6 +28,7 @@ def measure_ids(folder: Path, wn18rr: Path) -> dict[str, Any]:
     contestants = {
         "kglink": partial(ours, threads=CORES),
         "kglink_two_processes": partial(ours, processes=CORES),
+        "kglink_at_its_best_batch": partial(ours, processes=CORES, batch_size=8192),
         "biggraph": partial(theirs, batch_size=500),
         "biggraph_at_its_best_batch": theirs,
     }

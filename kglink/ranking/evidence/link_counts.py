@@ -34,3 +34,54 @@ class LinkCounts(Evidence):
 
 def _reverse(queries: Queries) -> KnownAnswers:
     return queries.graph.known(queries.pair.name, "head" if queries.side == "tail" else "tail", "train")
+
+
+class Degrees(LinkCounts):
+    """The link counts of the second stage, which also describe the query's entity and its relation.
+
+    Both arrays have a row for each relation, and then for each one's inverse: `popular` has the candidates
+    with the most links, and `means` the mean number of answers to a query.
+    """
+
+    kind, is_prior = "link_counts", False
+    OF_BOTH = ("links", "links_the_other_way", "degree")
+    names = dict.fromkeys([*OF_BOTH, *(f"own_{name}" for name in OF_BOTH), "answers", "askers"], 0.0)
+
+    def __init__(self, popular: Any = (), means: Any = ()) -> None:
+        self.popular, self.means = np.asarray(popular), np.asarray(means)
+
+    def fit(self, graph: Graph, world: World, pair: Pair) -> Self:
+        count = len(pair.relations)
+        popular, means = np.full((2 * count, PROPOSED), -1), np.zeros(2 * count)
+        for side, other in (SIDES, SIDES[::-1]):
+            known = graph.known(pair.name, side, "train")
+            queries, sizes = np.unique(known.keys // known.packing.answers, return_counts=True)
+            given, relations = np.divmod(queries, count)
+            totals = np.bincount(relations, sizes, count) / np.bincount(relations, None, count).clip(min=1)
+            means[pair.directed(np.arange(count), side)] = totals
+            order = np.lexsort((-sizes, relations))
+            places = places_in_runs(relations[order])
+            best = order[places < PROPOSED]
+            popular[pair.directed(relations[best], other), places[places < PROPOSED]] = given[best]
+        return type(self)(popular, means)
+
+    def propose(self, queries: Queries) -> tuple[np.ndarray, np.ndarray]:
+        ids = self.popular[queries.pair.directed(queries.relations, queries.side)]
+        return ids, self.features(queries, ids) * (ids >= 0)[..., None]
+
+    def features(self, queries: Queries, candidates: np.ndarray) -> np.ndarray:
+        adjacency, groups = Adjacency.of(queries.graph), link_groups(queries.graph)
+        labels, first = queries.labels[:, None], adjacency.first_labels[queries.pair.name]
+        back, columns = adjacency.opposites[labels], []
+        ends = [(queries.answer_nodes(candidates), back, labels), (queries.nodes[:, None], labels, back)]
+        for nodes, *ways in ends:
+            columns += [*(groups.find(nodes, way)[1] for way in ways), adjacency.degrees(nodes)]
+        columns += [self.means[labels - first], self.means[back - first]]
+        return np.stack(np.broadcast_arrays(*columns), -1)
+
+    def save(self) -> dict[str, Any]:
+        return vars(self)
+
+    @classmethod
+    def load(cls, record: Mapping[str, Any]) -> Self:
+        return cls(**record)

@@ -1,0 +1,74 @@
+"""The sources of evidence that a config and a saved second stage can name."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from kglink.data.graph import Graph
+from kglink.errors import InputError, suggest
+from kglink.model.specs import import_object
+from kglink.ranking.evidence.base import Evidence
+from kglink.ranking.evidence.item_to_item import ItemToItem
+from kglink.ranking.evidence.link_counts import Degrees
+from kglink.ranking.evidence.neighbourhoods import CandidateRules, QueryRules, SharedNeighbours
+from kglink.ranking.evidence.paths import LEAST_MASS, Paths
+
+BUILT_IN: tuple[type[Evidence], ...] = (Paths, QueryRules, CandidateRules, SharedNeighbours, ItemToItem, Degrees)
+KINDS = tuple(dict.fromkeys(source.kind for source in BUILT_IN))
+KEY = "train.rerank.evidence"
+
+
+def chosen_sources(choices: Sequence[Any], graph: Graph) -> list[Evidence]:
+    """Unfitted sources. A choice is a built-in kind, `module:Class`, a class or an instance."""
+    sources: list[Evidence] = []
+    for choice in choices:
+        if choice == Paths.kind:
+            sources.append(Paths(_longest_path(graph)))
+        elif choice in KINDS:
+            sources += [source() for source in BUILT_IN if source.kind == choice]
+        elif isinstance(choice, str) and not {":", "."} & set(choice):
+            raise InputError(f"{KEY}: unknown kind {choice!r}. {suggest(choice, KINDS)} Or give module:Class.")
+        else:
+            sources.append(_own(import_object(choice, KEY) if isinstance(choice, str) else choice))
+    return sources
+
+
+def name_of(source: Evidence) -> str:
+    """What people know a source by."""
+    return source.kind or type(source).__name__
+
+
+def class_path(chosen: Any) -> str:
+    """Of a class or an instance."""
+    kind = chosen if isinstance(chosen, type) else type(chosen)
+    return kind.__name__ if kind in BUILT_IN else f"{kind.__module__}:{kind.__qualname__}"
+
+
+def saved_source(path: str, custom: Sequence[Any]) -> type[Evidence]:
+    """Nothing is imported: a class that is not built in must be in `custom`, or an instance of it."""
+    name = path.rpartition(":")[2].rpartition(".")[2]
+    for given in custom if ":" in path else BUILT_IN:
+        kind = given if isinstance(given, type) else type(given)
+        if issubclass(kind, Evidence) and kind.__name__ == name:
+            return kind
+    raise InputError(
+        f"this model has a source of evidence of the class {name}, and loading runs no code. "
+        f"Pass custom=[{name}] in Python, or --custom {path} on the command line."
+    )
+
+
+def _own(chosen: Any) -> Evidence:
+    try:
+        source = chosen() if isinstance(chosen, type) and issubclass(chosen, Evidence) else chosen
+    except TypeError as error:
+        raise InputError(f"{KEY}: cannot make a {chosen.__name__}: {error}") from error
+    if not (isinstance(source, Evidence) and getattr(source, "names", None)):
+        raise InputError(f"{KEY}: {chosen!r} is no kglink.Evidence with the `names` of its features")
+    return source
+
+
+def _longest_path(graph: Graph) -> int:
+    """About as many links as a walk takes before it is too unlikely to go on."""
+    links = 2 * sum(len(graph.triples(pair, "train")) for pair in graph.schema.pairs)
+    degree = max(links / sum(graph.schema.entities.values()), 2)
+    return min(max(int(math.log(1 / LEAST_MASS, degree)), 3), 5)

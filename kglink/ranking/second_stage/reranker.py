@@ -1,0 +1,153 @@
+"""The final order of a pair that has a second stage. Evaluation, prediction and calibration all ask here.
+
+Training answers come first, with scores above 1. Next is the shortlist, with its log-softmax under the trees.
+All other candidates follow. Within the first and the last group, the order is the first stage's.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from kglink.data.ragged import is_among, places_in_lists, places_in_runs
+from kglink.data.store import Which
+from kglink.ranking.catalogue import Catalogue
+from kglink.ranking.exact_scores import QUERY_CHUNK, Allowed, ExactScores, QueryVectors, chunks, exact_arithmetic
+from kglink.ranking.retriever import ExactRetriever, Retriever, TopK, retriever_for
+from kglink.ranking.second_stage.shortlists import BEST_SCORE, CHUNK, SCORE, Shortlister
+from kglink.ranking.second_stage.stage import query_keys
+from kglink.schema import ANSWER, GIVEN, Pair, Side
+
+# Evaluation and calibration ask the same queries, so the lists of up to this many candidates are kept.
+REMEMBERED = 8_000_000
+Found = tuple[np.ndarray, np.ndarray, np.ndarray]  # Rows [p] of queries, their candidates [p], and scores [p].
+
+
+class Ordered(NamedTuple):
+    """Shortlists `ids [m, k]`, with their final `scores`, their `first` ones, and the `best [m]` of those."""
+
+    ids: np.ndarray
+    scores: np.ndarray
+    first: np.ndarray
+    best: np.ndarray
+
+    def outside(self, rows: np.ndarray, first: np.ndarray) -> np.ndarray:
+        """The first scores [p] of candidates that are not on the lists in `rows [p]` -> their final ones."""
+        floors = self.scores.min(1, where=self.ids >= 0, initial=0)
+        return (first.astype(np.float64) - self.best[rows]) + floors[rows] - 1
+
+    def known(self, rows: np.ndarray, first: np.ndarray) -> np.ndarray:
+        """The same for training answers."""
+        above = first.astype(np.float64) - self.best[rows]
+        return 1 + np.where(above > 0, 1 + np.abs(above), 1 / (1 + np.abs(above)))
+
+
+class Reranker(Retriever):
+    """Known answers in `hide` and those that are not `allowed` are left out, which changes no other's score."""
+
+    def __init__(
+        self,
+        catalogue: Catalogue,
+        pair: Pair,
+        side: Side,
+        hide: Which | None,
+        allowed: Allowed = None,
+        unlisted: Which = "train",
+    ) -> None:
+        super().__init__(ExactScores(catalogue, pair, side, hide or "train", allowed))
+        self.hide, self.stage = hide, catalogue.second_stages[pair.name]
+        self.trained = catalogue.graph.known(pair.name, side, "train")
+        self.shortlister = Shortlister(catalogue, pair, side, self.stage.sources, self.stage.size, unlisted)
+        self.remembered = catalogue.shortlists if unlisted == "train" else {}
+
+    def ordered(self, given: np.ndarray, relations: np.ndarray) -> Ordered:
+        """The shortlists of m >= 1 queries. Collective."""
+        world, pair, remembered = self.exact.world, self.exact.pair, self.remembered
+        keys = query_keys(pair, self.exact.side, given, relations)
+        if len(remembered) * self.stage.size > REMEMBERED:
+            remembered.clear()
+        new = [row for row in np.unique(keys, return_index=True)[1] if (self.stage, keys[row]) not in remembered]
+        for chunk in chunks(len(new), CHUNK):
+            rows = np.array(new[chunk])
+            listed = self.shortlister(given[rows], relations[rows])
+            scores, features = self.stage.scores(keys[rows][world.part(len(rows))], listed), listed.features
+            own = listed.ids.astype(np.int32), scores, features[..., SCORE], features[:, 0, BEST_SCORE]
+            moved = (torch.tensor(part, device=world.device) for part in own)
+            parts = [world.gather_rows(part, world.split(len(rows))).cpu().numpy() for part in moved]
+            remembered |= {(self.stage, key): lists for key, *lists in zip(keys[rows], *parts, strict=True)}
+        return Ordered(*map(np.stack, zip(*(remembered[self.stage, key] for key in keys), strict=True)))
+
+    def search(self, queries: QueryVectors, k: int) -> TopK:
+        lists = self.ordered(queries.given, queries.relations)
+        shown = self._shown(queries.given, queries.relations, lists.ids)
+        found = [(shown.nonzero()[0], lists.ids[shown], lists.scores[shown].astype(np.float64))]
+        if len(short := np.flatnonzero(shown.sum(1) < k)):
+            rest = ExactRetriever(self.exact).search(queries[short], k + lists.ids.shape[1])
+            follows = (rest.ids >= 0) & (places_in_lists(lists.ids[short], rest.ids) < 0)
+            rows = short[follows.nonzero()[0]]
+            found.append((rows, rest.ids[follows], lists.outside(rows, rest.scores[follows])))
+        if self.hide is None:
+            found.append(self._training_answers(queries, lists))
+        rows, ids, scores = map(np.concatenate, zip(*found, strict=True))
+        order = np.lexsort((ids, -scores, rows))
+        columns = places_in_runs(rows[order])
+        order, columns = order[columns < k], columns[columns < k]
+        top = TopK(np.full((len(queries), k), -1), np.full((len(queries), k), -np.inf))
+        top.ids[rows[order], columns], top.scores[rows[order], columns] = ids[order], scores[order]
+        return top
+
+    def score_triples(self, triples: np.ndarray) -> np.ndarray:
+        parts, side = [], self.exact.side
+        for chunk in chunks(len(triples), QUERY_CHUNK):
+            self.exact.world.check_stop()
+            given, relations, answers = triples[chunk, [GIVEN[side], 1, ANSWER[side]]].T
+            lists, first = self.ordered(given, relations), self.exact.score_triples(triples[chunk])
+            rows, places = np.arange(len(first)), places_in_lists(lists.ids, answers[:, None])[:, 0]
+            is_known = self.trained.contains(given, relations, answers)
+            others = np.where(is_known, lists.known(rows, first), lists.outside(rows, first))
+            parts.append(np.where(places >= 0, lists.scores[rows, places], others))
+        return np.concatenate(parts)
+
+    def with_no_answers(self) -> Retriever:
+        """An answer on the list takes its share of the softmax, so it must not get there at all."""
+        exact = self.exact
+        return Reranker(exact.catalogue, exact.pair, exact.side, "all", exact.allowed, unlisted="all")
+
+    def ranks(
+        self, given: np.ndarray, relations: np.ndarray, answers: np.ndarray, first_ranks: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Like `rank_answers`, from its result. Also returns whether each answer is on its list. Collective."""
+        exact, lists = self.exact, self.ordered(given, relations)
+        with exact_arithmetic(exact.world.device):
+            targets = exact.score_answers(exact.encode(given, relations), answers).cpu().numpy()[:, None]
+        rivals, is_answer = self._shown(given, relations, lists.ids), lists.ids == answers[:, None]
+        inside = 1 + count_ahead(lists.scores, lists.scores.sum(1, keepdims=True, where=is_answer), rivals)
+        overtaking = count_ahead(-lists.first, -targets, rivals)  # They pass an answer that is not listed.
+        own, is_listed = exact.world.part(len(given)), is_answer.any(1)
+        ranks = np.where(is_listed[own], inside[own], first_ranks + overtaking[own])
+        return np.where(self.trained.contains(given, relations, answers)[own], 1, ranks), is_listed[own]
+
+    def _shown(self, given: np.ndarray, relations: np.ndarray, ids: np.ndarray) -> np.ndarray:
+        known, allowed = self.exact.known, self.exact.allowed
+        assert known is not None
+        shown = (ids >= 0) & ~known.contains(given[:, None], relations[:, None], ids)
+        return shown if allowed is None else shown & is_among(ids, allowed)
+
+    def _training_answers(self, queries: QueryVectors, lists: Ordered) -> Found:
+        rows, ids = self.trained.of(queries.given, queries.relations)
+        if self.exact.allowed is not None:
+            rows, ids = (column[is_among(ids, self.exact.allowed)] for column in (rows, ids))
+        return rows, ids, lists.known(rows, self.exact.score_pairs(queries, rows, ids))
+
+
+def count_ahead(scores: np.ndarray, targets: np.ndarray, rivals: np.ndarray) -> np.ndarray:
+    """scores [m, k], targets [m, 1] -> how many [m] of the `rivals [m, k]` are higher. A tie counts half."""
+    return ((scores > targets).sum(1, where=rivals) + (scores >= targets).sum(1, where=rivals)) / 2
+
+
+def final_retriever(
+    catalogue: Catalogue, pair: Pair, side: Side, hide: Which | None, allowed: Allowed = None
+) -> Retriever:
+    """The pair's second stage if it has one, and otherwise its first."""
+    has_stage = pair.name in catalogue.second_stages and side in pair.trained_sides
+    return (Reranker if has_stage else retriever_for)(catalogue, pair, side, hide, allowed)

@@ -1,0 +1,98 @@
+"""A pair's fitted second stage, and its files.
+
+N/stage.json       for the schema's pair number N: the size of the shortlist, the weights and the sources
+N/trees-F.txt      LightGBM's text, for each fold F
+N/*.npy            the queries that the trees learned from, and the arrays of the sources
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from kglink.data.ragged import is_among
+from kglink.data.store import read_array
+from kglink.model.integrity import reading
+from kglink.ranking.evidence.base import Evidence
+from kglink.ranking.evidence.kinds import class_path, saved_source
+from kglink.ranking.second_stage.shortlists import Listed
+from kglink.ranking.second_stage.trees import Trees
+from kglink.schema import Pair, Schema, Side
+from kglink.support.files import read_json, write_json, write_text
+from kglink.support.hashing import scramble, seed_of
+
+FOLDER, FOLDS = "second_stage", 4
+
+
+@dataclass(frozen=True, eq=False)
+class SecondStage:
+    """`trees[f]` have learned from all folds but f, and `learned` has the sorted keys of those queries.
+
+    A query among them is scored by the trees that never saw it, and any other by the mean of all. So the
+    metrics of `valid` are out of fold, and yet they are the metrics of what `predict` answers.
+    """
+
+    size: int
+    sources: Sequence[Evidence]
+    trees: Sequence[Trees]
+    learned: np.ndarray
+
+    def shares(self, keys: np.ndarray) -> np.ndarray:
+        """The weight [m, FOLDS] of each fold's trees in the logits of m queries."""
+        own = fold_of(keys)[:, None] == np.arange(FOLDS)
+        return np.where(is_among(keys, self.learned)[:, None], own, 1 / FOLDS)
+
+    def scores(self, keys: np.ndarray, listed: Listed) -> np.ndarray:
+        """The log-softmax [m, k] of each candidate in its list, and -inf for -1."""
+        real = listed.ids >= 0
+        logits = np.where(real, 0, -np.inf)
+        for trees, shares in zip(self.trees, self.shares(keys).T, strict=True):
+            if (cells := real & (shares > 0)[:, None]).any():
+                logits[cells] += shares[cells.nonzero()[0]] * trees(listed.features[cells])
+        totals = np.logaddexp.reduce(logits, 1, keepdims=True)
+        return (logits - np.where(real.any(1, keepdims=True), totals, 0)).astype(np.float32)
+
+
+def query_keys(pair: Pair, side: Side, given: np.ndarray, relations: np.ndarray) -> np.ndarray:
+    """One number [m] for each query of a pair. The two sides of a symmetric relation ask the same."""
+    return given.astype(np.int64) * 2 * len(pair.relations) + pair.directed(relations, side)
+
+
+def fold_of(keys: np.ndarray) -> np.ndarray:
+    return (scramble(keys, seed_of("folds")) % FOLDS).astype(np.int8)
+
+
+def save_stages(stages: Mapping[str, SecondStage], schema: Schema, model: Path) -> None:
+    for name, stage in stages.items():
+        (folder := model / FOLDER / str(list(schema.pairs).index(name))).mkdir(parents=True)
+        np.save(folder / "learned.npy", stage.learned)
+        for fold, trees in enumerate(stage.trees):
+            write_text(folder / f"trees-{fold}.txt", trees.text)
+        sources = []
+        for number, source in enumerate(stage.sources):
+            values = dict(source.save())
+            arrays = [key for key, value in values.items() if isinstance(value, np.ndarray)]
+            for place, key in enumerate(arrays):
+                np.save(folder / f"source-{number}-{place}.npy", values.pop(key), allow_pickle=False)
+            sources.append({"class": class_path(source), "values": values, "arrays": arrays})
+        weights = [trees.weight for trees in stage.trees]
+        write_json(folder / "stage.json", {"shortlist": stage.size, "weights": weights, "sources": sources})
+
+
+def load_stages(schema: Schema, model: Path, custom: Sequence[Any]) -> dict[str, SecondStage]:
+    folders = {name: model / FOLDER / str(number) for number, name in enumerate(schema.pairs)}
+    return {name: _load(folder, custom) for name, folder in folders.items() if folder.is_dir()}
+
+
+def _load(folder: Path, custom: Sequence[Any]) -> SecondStage:
+    with reading(folder):
+        saved, sources = read_json(folder / "stage.json"), []
+        for number, source in enumerate(saved["sources"]):
+            files = {key: folder / f"source-{number}-{n}.npy" for n, key in enumerate(source["arrays"])}
+            values = source["values"] | {key: read_array(file) for key, file in files.items()}
+            sources.append(saved_source(source["class"], custom).load(values))
+        texts = [(folder / f"trees-{fold}.txt").read_text(encoding="utf-8") for fold in range(FOLDS)]
+        trees = [Trees(text, weight) for text, weight in zip(texts, saved["weights"], strict=True)]
+        return SecondStage(saved["shortlist"], sources, trees, read_array(folder / "learned.npy"))

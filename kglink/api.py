@@ -36,6 +36,9 @@ from kglink.model.losses import Softmax as Softmax
 from kglink.model.scorer import Scorer as Scorer
 from kglink.prediction.predictor import LinkPredictor as LinkPredictor
 from kglink.ranking.catalogue import Catalogue as Catalogue
+from kglink.ranking.evidence.base import Evidence as Evidence
+from kglink.ranking.evidence.base import Queries as Queries
+from kglink.ranking.evidence.base import Reason as Reason
 from kglink.schema import Schema as Schema
 from kglink.training.arguments import TrainingArguments as TrainingArguments
 from kglink.training.callbacks import Callback as Callback

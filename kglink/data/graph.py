@@ -36,6 +36,8 @@ class Graph(Store):
     folder's name, the sources of streams, and the entities of `with_entities`.
     """
 
+    before_additions: "Graph | None" = None  # The graph to which `with_entities` added. It has the same links.
+
     def __init__(
         self,
         folder: PathLike,
@@ -157,7 +159,9 @@ class Graph(Store):
         table = read_new_entities(self.entities[type], source)
         if type in self._new_entities:
             table = concatenate([self._new_entities[type], table], f"entities.{type}")
-        return self.__class__(self.folder, self._streams, self._new_entities | {type: table})
+        grown = self.__class__(self.folder, self._streams, self._new_entities | {type: table})
+        grown.before_additions = self.before_additions or self
+        return grown
 
     def save(self, folder: PathLike, columns: Mapping[str, Sequence[str]] | None = None) -> None:
         """Write a copy that stands alone. With `columns`, a type keeps only those, its ids and its names."""

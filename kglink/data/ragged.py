@@ -18,6 +18,17 @@ def places_in_runs(rows: np.ndarray) -> np.ndarray:
     return np.arange(len(rows)) - np.searchsorted(rows, rows)
 
 
+def places_in_lists(lists: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Where in its row of `lists [m, k]` each of `values [m, n]` stands, or -1. Both are from -1 to 2**32."""
+    if not lists.size:
+        return np.full(values.shape, -1)
+    rows = np.arange(len(lists))[:, None] << 33
+    keys, wanted = (rows + lists).ravel(), rows + values
+    order = keys.argsort(kind="stable")
+    found = order[np.searchsorted(keys[order], wanted).clip(max=len(keys) - 1)]
+    return np.where((keys[found] == wanted) & (values >= 0), found % lists.shape[1], -1)
+
+
 def distinct(numbers: np.ndarray) -> np.ndarray:
     """The distinct integers, sorted. On a step's few thousand, `np.unique` hashes and is ten times slower."""
     numbers = np.sort(numbers, axis=None)

@@ -18,6 +18,7 @@ from kglink.evaluation.outputs import triple_outputs
 from kglink.ranking.catalogue import Catalogue, ModelCatalogue
 from kglink.ranking.exact_scores import QUERY_CHUNK, ExactScores, chunks, exact_arithmetic
 from kglink.ranking.filtered_ranks import rank_answers
+from kglink.ranking.second_stage.reranker import Reranker, has_second_stage
 from kglink.schema import ANSWER, GIVEN, Pair, Split
 from kglink.support.hashing import seed_of
 
@@ -133,13 +134,20 @@ def gather_results(world: World, queries: Tensor, values: Tensor, total: int) ->
 def _rank(exact: ExactScores, triples: np.ndarray, metrics: Sequence[Metric], custom: dict) -> Ranked:
     catalogue, world, pair, side = exact.catalogue, exact.world, exact.pair, exact.side
     popularity, numbers, values = Popularity(catalogue.graph, pair.name, side, exact.allowed), [], []
+    is_reranked = has_second_stage(catalogue, pair, side)
+    reranker = Reranker(catalogue, pair, side, "all", exact.allowed) if is_reranked else None
     for rows in chunks(len(triples), QUERY_CHUNK):
         world.check_stop()
-        chunk = triples[rows, [GIVEN[side], 1, ANSWER[side]]]
-        own, ranks = world.part(len(chunk)), rank_answers(exact, *chunk.T)
-        values.append(torch.stack([ranks, torch.from_numpy(popularity.ranks(*chunk[own].T)).to(ranks)], 1))
+        given, relations, answers = triples[rows, [GIVEN[side], 1, ANSWER[side]]].T
+        own, ranks = world.part(len(given)), rank_answers(exact, given, relations, answers)
+        columns = [popularity.ranks(given[own], relations[own], answers[own])]
+        if reranker:
+            columns += reranker.ranks(given, relations, answers, ranks.cpu().numpy())
+        values.append(torch.stack([ranks, *(torch.from_numpy(column).to(ranks) for column in columns)], 1))
         numbers.append(rows.start + torch.arange(own.start, own.stop, device=world.device))
-    ranks, baseline = gather_results(world, torch.cat(numbers), torch.cat(values), len(triples)).cpu().T
+    gathered = gather_results(world, torch.cat(numbers), torch.cat(values), len(triples))
+    first, baseline, *second = gathered.cpu().T
+    ranks = second[0] if second else first
     for metric in metrics:
         if (found := metric.of_ranks(ranks)) is not None:
             if found.shape != ranks.shape:
@@ -149,7 +157,8 @@ def _rank(exact: ExactScores, triples: np.ndarray, metrics: Sequence[Metric], cu
                 )
             custom[metric.key] = found.double().numpy()
     seen = catalogue.seen(pair.head, triples[:, 0]) & catalogue.seen(pair.tail, triples[:, 2])
-    return Ranked(pair, side, triples, ranks.numpy(), baseline.numpy(), seen, custom)
+    stages = {"first_stage": first.numpy(), "shortlisted": second[1].bool().numpy()} if second else {}
+    return Ranked(pair, side, triples, ranks.numpy(), baseline.numpy(), seen, custom, **stages)
 
 
 def _measure_outputs(

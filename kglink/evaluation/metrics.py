@@ -37,6 +37,7 @@ class Ranked:
     """The queries that ask for one side of some `triples [m, 3]` of a pair, and what was measured of each.
 
     `seen [m]` is whether both entities have a training triple. `custom` has each `Metric`'s values [m].
+    With a second stage, there are also the `first_stage`'s ranks [m], and which answers were `shortlisted [m]`.
     """
 
     pair: Pair
@@ -46,6 +47,8 @@ class Ranked:
     popularity: np.ndarray
     seen: np.ndarray
     custom: dict[str, np.ndarray]
+    first_stage: np.ndarray | None = None
+    shortlisted: np.ndarray | None = None
 
 
 def summarise(results: Sequence[Ranked]) -> dict[str, Any]:
@@ -64,7 +67,16 @@ def summarise(results: Sequence[Ranked]) -> dict[str, Any]:
     }
     by = {key: {n: _means(ranks, custom, rows) for n, rows in own.items()} for key, own in groups.items()}
     by_seen = {name: _means(baseline, {}, rows) for name, rows in groups["by_seen"].items()}
-    return _means(ranks, custom) | by | {"popularity": _means(baseline, {}) | {"by_seen": by_seen}}
+    popularity = {"popularity": _means(baseline, {}) | {"by_seen": by_seen}}
+    return _means(ranks, custom) | by | popularity | _of_stages(results)
+
+
+def _of_stages(results: Sequence[Ranked]) -> dict[str, Any]:
+    """The first stage alone over all queries, and the recall over those that have a shortlist."""
+    if not (listed := [result.shortlisted for result in results if result.shortlisted is not None]):
+        return {}
+    first = np.concatenate([r.ranks if r.first_stage is None else r.first_stage for r in results])
+    return {"first_stage": _means(first, {}), "shortlist_recall": float(np.concatenate(listed).mean())}
 
 
 def _groups(parts: Sequence[tuple[np.ndarray, Sequence[str]]]) -> dict[str, np.ndarray]:

@@ -13,7 +13,7 @@ from kglink.errors import InputError, KglinkError
 from kglink.support.hashing import digest
 
 CONFIG = "config.json"
-PARTS = ("model.safetensors", "tables", "encoders", "catalogue", "graph")
+PARTS = ("model.safetensors", "tables", "encoders", "catalogue", "graph", "second_stage")
 
 
 def model_checksums(folder: Path, config: Mapping[str, Any], world: World) -> dict[str, Any]:

@@ -55,6 +55,7 @@ class LinkModel(nn.Module):
         self.scorers: dict[str, list[Scorer]] = {pair: [] for pair in schema.pairs}
         self.is_built = self.is_placed = False
         self.records: dict[str, Any] = {}  # JSON values, such as metrics, that are saved with the model.
+        self.second_stages: dict[str, Any] = {}  # By pair. Like the records, they are fitted after training.
         self.ddp_weights: list[Tensor] = []  # While it trains: those whose gradients DDP averages.
         self._inputs: dict[tuple[str, str], Inputs] = {}
         given = _lists(encoders, self.encoders, "encoders", (Encoder,))

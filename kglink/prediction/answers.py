@@ -17,11 +17,17 @@ from kglink.prediction.requests.candidates import allowed_answers, rereadable
 from kglink.prediction.requests.reading import Requests
 from kglink.prediction.rows import CHUNK_ROWS, link_rows, no_rows
 from kglink.ranking.catalogue import ModelCatalogue
-from kglink.ranking.exact_scores import QUERY_CHUNK, ExactScores, chunks
-from kglink.ranking.retriever import TopK, retriever_for
+from kglink.ranking.exact_scores import QUERY_CHUNK, chunks
+from kglink.ranking.retriever import TopK
+from kglink.ranking.second_stage.reranker import final_retriever
 from kglink.schema import ANSWER, GIVEN, Pair, Schema, Side
 
 Batches = Iterable[Requests]
+OF_AN_ANSWER = "probability: that this is a missing link, if the query is as likely to have one as not"
+OF_A_TRIPLE = {
+    "given": "probability: that the triple is true, among triples like the true and false ones of validation",
+    "sampled": "probability: that the triple is true, if the alternative is an equally likely random triple",
+}
 
 
 @dataclass(frozen=True)
@@ -32,6 +38,7 @@ class Wanted:
     include_known: bool = False
     candidates: Any = None
     min_probability: float | None = None
+    first_stage: bool = False
 
     def __post_init__(self) -> None:
         if not isinstance(self.top_k, int | np.integer) or self.top_k < 1:
@@ -45,6 +52,7 @@ class Answerer:
     """Answers the queries that ask for one side of a pair. Every method is collective."""
 
     def __init__(self, catalogue: ModelCatalogue, pair: Pair, side: Side, wanted: Wanted) -> None:
+        catalogue = catalogue.first_stage() if wanted.first_stage else catalogue
         self.graph, self.pair, self.side, self.wanted = catalogue.graph, pair, side, wanted
         self.is_new_loop = partial(catalogue.is_new_loop, pair)
         self.matcher = calibration_of(catalogue, pair.name).get(side)
@@ -57,10 +65,10 @@ class Answerer:
         count = self.graph.schema.entities[pair.answer_type(side)] if allowed is None else len(allowed)
         self.k = min(wanted.top_k, count)
         # Rivals come from all unknown links, so that no option changes a candidate's probability.
-        self.plain = self.retriever = retriever_for(catalogue, pair, side, "all")
+        self.plain = self.retriever = final_retriever(catalogue, pair, side, "all")
         if wanted.include_known or allowed is not None:
             hide: Which | None = None if wanted.include_known else "all"
-            self.retriever = retriever_for(catalogue, pair, side, hide, allowed)
+            self.retriever = final_retriever(catalogue, pair, side, hide, allowed)
 
     def top(self, given: np.ndarray, relations: np.ndarray, loops: bool) -> tuple[TopK, TopK | None]:
         """The best k candidates, and their pool of rivals if that came with them."""
@@ -143,7 +151,7 @@ def score(catalogue: ModelCatalogue, requests: Batches) -> Iterator[pa.Table]:
     """A row for each triple, in their order. Its score is the tail's, unless only heads were trained."""
 
     def rows_of(pair: Pair, _: Side, numbers: np.ndarray, triples: np.ndarray) -> pa.Table:
-        scores = ExactScores(catalogue, pair, pair.trained_sides[0], None).score_triples(triples)
+        scores = final_retriever(catalogue, pair, pair.trained_sides[0], None).score_triples(triples)
         probabilities = np.full(len(triples), np.nan)
         if classifier := calibration_of(catalogue, pair.name).get("triples"):
             probabilities = triple_probabilities(catalogue, pair, classifier, triples)

@@ -30,12 +30,20 @@ class Block(NamedTuple):
 
 def entity_blocks(catalogue: ModelCatalogue, type: str) -> Iterator[Block]:
     """The sum of a type's encoders. Where scorers sum different ones, those sums stand side by side."""
-    graph = catalogue.graph
-    if type not in graph.entities:
-        raise InputError(f"no entity type {type!r}. {suggest(type, graph.entities)}")
+    return _blocks(catalogue, type, _views(catalogue, type), lambda parts: parts)
+
+
+def entity_vectors(catalogue: ModelCatalogue, type: str, numbers: np.ndarray) -> np.ndarray:
+    """The same vectors [n, width] for some entities [n]. Collective."""
+    with exact_arithmetic(catalogue.world.device):
+        return _joined([catalogue.vectors(view).fetch(torch.tensor(numbers)) for view in _views(catalogue, type)])
+
+
+def _views(catalogue: ModelCatalogue, type: str) -> list[View]:
+    if type not in catalogue.graph.entities:
+        raise InputError(f"no entity type {type!r}. {suggest(type, catalogue.graph.entities)}")
     used = [scorer.views[type] for _, scorer in catalogue.model.each_scorer() if type in scorer.views]
-    views = list(dict.fromkeys(used)) or [(type, tuple(catalogue.model.encoders[type]))]
-    return _blocks(catalogue, type, views, lambda parts: parts)
+    return list(dict.fromkeys(used)) or [(type, tuple(catalogue.model.encoders[type]))]
 
 
 class Search:

@@ -13,6 +13,8 @@ from kglink.evaluation.evaluator import Evaluation, evaluate
 from kglink.evaluation.metrics import Metric
 from kglink.evaluation.outputs import triple_outputs
 from kglink.prediction.answers import Answerer, Wanted, answer, score
+from kglink.prediction.explaining.explanation import explain
+from kglink.prediction.explaining.similarity import nearest
 from kglink.prediction.export import Block, Search, SearchMetric, entity_blocks
 from kglink.prediction.new_entities import grown_catalogue, table_of_text
 from kglink.prediction.pretrained import Pretrained
@@ -60,6 +62,7 @@ class LinkPredictor(Pretrained):
         include_known: bool = False,
         candidates: Any = None,
         min_probability: float | None = None,
+        first_stage: bool = False,
     ) -> list[Row]:
         """The best tails of `head`, or heads of `tail`: dicts with the triple, `score` and `probability`.
 
@@ -67,8 +70,9 @@ class LinkPredictor(Pretrained):
             include_known: List the links of the graph's splits too.
             candidates: The only entities that may answer: a list, a table, or `{type: list or table}`.
             min_probability: List no less likely ones. If none is left, one row has None for the answer.
+            first_stage: Leave out the second stage of `train.rerank`.
         """
-        wanted = Wanted(top_k, include_known, candidates, min_probability)
+        wanted = Wanted(top_k, include_known, candidates, min_probability, first_stage)
         with self.catalogue() as catalogue:
             query = reading.one_query(self.graph, pair=pair, head=head, relation=relation, tail=tail)
             return list(_rows(answer(catalogue, [query], wanted)))
@@ -124,6 +128,31 @@ class LinkPredictor(Pretrained):
             requests = reading.read_requests(self.graph, triples, whole=True, pair=pair, relation=relation)
             return list(_rows(score(catalogue, requests)))
 
+    def explain(
+        self,
+        head: str,
+        relation: str | None,
+        tail: str,
+        *,
+        pair: str | None = None,
+        side: Side | None = None,
+        paths: int = 10,
+    ) -> Row:
+        """Why the triple gets its `score`, as the answer to a query for `side`, by default for the tail.
+
+        The `terms` sum to the score. There are also up to that many `paths` between the two entities, the
+        `similar_answers` of the query in training, and the `reasons` of a second stage's other evidence.
+        """
+        with self.catalogue() as catalogue:
+            asked = reading.one_query(self.graph, whole=True, pair=pair, head=head, relation=relation, tail=tail)
+            chosen = list(self.schema.pairs.values())[asked.pairs[0]]
+            return explain(catalogue, chosen, reading.choose_side(chosen, side), asked.triples[0], paths)
+
+    def similar(self, entity: str, type: str | None = None, *, top_k: int = 10) -> list[Row]:
+        """The nearest other entities of its type: `type`, `id`, `name`, and the cosine as `similarity`."""
+        with self.catalogue() as catalogue:
+            return nearest(catalogue, *reading.one_entity(self.graph, entity, type), Wanted(top_k).top_k)
+
     def outputs(self, triples: Any, relation: str | None = None, *, pair: str | None = None) -> Tensor:
         """What the decoder's `outputs` says of m triples of one pair, in one batch: [m, ...]."""
         with self.catalogue() as catalogue:
@@ -152,7 +181,10 @@ class LinkPredictor(Pretrained):
     def embed_search(
         self, relation: str | None = None, *, pair: str | None = None, side: Side | None = None
     ) -> SearchVectors:
-        """Vectors with which an index such as FAISS gives the answers of `predict`, known links included."""
+        """Vectors with which an index such as FAISS gives the answers of `predict`, known links included.
+
+        They are those of the first stage: a second stage is not in them.
+        """
         with self.catalogue() as catalogue:
             chosen = reading.choose_pair(self.schema, pair, relation)
             search = Search(catalogue, chosen, reading.choose_side(chosen, side))

@@ -17,6 +17,7 @@ from kglink.model.link_model import LinkModel
 from kglink.model.saving import load_model, read_config, save_model
 from kglink.prediction.card import model_card
 from kglink.ranking.catalogue import ModelCatalogue
+from kglink.ranking.second_stage.stage import load_stages, save_stages
 from kglink.support.files import atomic, current_folder, write_json, write_text
 
 
@@ -65,6 +66,8 @@ class Pretrained(LinkModel, ModelHubMixin):
             self.world.barrier()
             config = save_model(self, partial) | {"records": self.records}
             catalogue.save(partial / "catalogue")
+            if self.world.is_main:
+                save_stages(self.second_stages, self.schema, partial)
             self.world.barrier()
             config["checksums"] = model_checksums(partial, config, self.world)
             if self.world.is_main:
@@ -94,8 +97,8 @@ class Pretrained(LinkModel, ModelHubMixin):
     ) -> Self:
         """Load a run folder, a model folder, or a model on the Hub (with its `revision`, `token` and so on).
 
-        `custom` has the classes, or instances, of the model's own encoders and decoders. With `distributed`,
-        the launched processes share the entities, and all of them must make every call.
+        `custom` has the classes, or instances, of the model's own encoders, decoders and evidence. With
+        `distributed`, the launched processes share the entities, and all of them must make every call.
         """
         if distributed and device is not None:
             raise InputError("device: cannot go with distributed=True, where each process has its own")
@@ -109,7 +112,7 @@ class Pretrained(LinkModel, ModelHubMixin):
             device = f"cuda:{torch.cuda.current_device()}" if torch.cuda.is_available() else "cpu"
         world = World(device=device) if device else World.launched()
         model = load_model(cls, folder, config, custom, world)
-        model.records = config["records"]
+        model.records, model.second_stages = config["records"], load_stages(model.schema, folder, custom)
         with reading(folder / CONFIG):
             model._catalogue = ModelCatalogue(model)
         model._catalogue.load(folder / "catalogue")

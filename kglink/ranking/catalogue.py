@@ -4,7 +4,7 @@ import copy
 from collections.abc import Container, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -58,6 +58,8 @@ class Catalogue:
     def _start(self, graph: Graph, world: World, scorers: dict[str, list[Scorer]]) -> None:
         self.graph, self.world, self.scorers = graph, world, scorers
         self.score_weights: dict[str, ScoreWeights] = {}
+        self.second_stages: dict[str, Any] = {}  # Each pair's `SecondStage`, if it has one.
+        self.shortlists: dict[Any, Any] = {}  # The lists that those have ordered lately.
         self._vectors: dict[View, Sharded] = {}
         self._candidates: dict[tuple[Scorer, str], tuple[Tensor, float]] = {}
         self._in_float64: dict[Scorer, Scorer] = {}
@@ -75,10 +77,13 @@ class Catalogue:
         return self.score_weights.get(pair.name) or ScoreWeights.unfitted(pair, self.scorers[pair.name])
 
     def with_weights(self, score_weights: dict[str, ScoreWeights]) -> Self:
-        """The same vectors under other weights."""
+        """The same vectors under other weights, and without second stages."""
         other = copy.copy(self)
-        other.score_weights = score_weights
+        other.score_weights, other.second_stages = score_weights, {}
         return other
+
+    def first_stage(self) -> Self:
+        return self.with_weights(self.score_weights)
 
     def seen(self, type: str, ids: np.ndarray) -> np.ndarray:
         """Whether each entity [n] has a training triple."""
@@ -147,6 +152,7 @@ class ModelCatalogue(Catalogue):
     def __init__(self, model: LinkModel, known: Mapping[tuple[str, str], Sharded] | None = None) -> None:
         self._start(model.graph, model.world, model.scorers)
         self.model, self.encoded = model, dict(known or {})
+        self.second_stages = model.second_stages
         records = model.records.get(RECORD, {})
         self.score_weights = {pair: ScoreWeights.from_dict(record) for pair, record in records.items()}
 

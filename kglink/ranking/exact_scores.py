@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -72,6 +72,8 @@ class ExactScores:
         with exact_arithmetic(self.world.device):
             self.answers = [catalogue.vectors(scorer.views[answer]) for scorer in self.scorers]
             self.candidates = [catalogue.candidates(scorer, answer) for scorer in self.scorers]
+        numbers = BLOCK_SCORES.get(self.world.device.type, 1 << 22) // 8
+        self.pairs_at_once = min(max(numbers // self.answers[0].local.shape[1], 64), EXACT_CHUNK)
         # This process's candidates, by global number and by slot in its shard.
         self.allowed, self.ids = allowed, np.arange(self.world.rank, self.answers[0].total, self.world.size)
         if allowed is not None:
@@ -117,6 +119,34 @@ class ExactScores:
         terms = queries.weights.new_zeros(*ids.shape, queries.weights.shape[1])
         terms[own] = self._terms(queries, own.nonzero()[:, 0], ids[own] // self.world.size)
         return self.world.sum(terms)
+
+    def score_pairs(self, queries: QueryVectors, rows: np.ndarray, ids: np.ndarray) -> np.ndarray:
+        """The exact scores [p] of the queries in `rows [p]` against any candidates `ids [p]`. Collective."""
+        own = self._moved(np.flatnonzero(ids % self.world.size == self.world.rank))
+        asking, scores = self._moved(rows)[own], queries.weights.new_zeros(len(ids))
+        terms = self._terms(queries, asking, self._moved(ids)[own] // self.world.size)
+        scores[own] = (terms * queries.weights[asking]).sum(1)
+        return self._check(self.world.sum(scores).float()).cpu().numpy()
+
+    def reverse_scores(self, queries: QueryVectors, lists: Tensor) -> Tensor:
+        """Each scorer's score [m, k, scorers] when the candidate in `lists [m, k]` asks for the query's entity.
+
+        It is 0 if that side was not trained, or if a transformer would have to read each query. Collective.
+        """
+        world, other = self.world, cast(Side, "head" if self.side == "tail" else "tail")
+        own = ((lists >= 0) & (lists % world.size == world.rank)).nonzero()
+        found = queries.weights.new_zeros(*lists.shape, len(self.scorers))
+        given, relations = (torch.tensor(part).long() for part in (queries.given, queries.relations))
+        relations = relations.to(world.device)
+        for term, (scorer, precise) in enumerate(zip(self.scorers, self.precise, strict=True)):
+            if other in self.pair.trained_sides and scorer.query is None:
+                vectors = self.catalogue.vectors(scorer.views[self.pair.given_type(self.side)]).fetch(given)
+                answers = precise.candidates(vectors.double())
+                for rows, columns in (cells.T for cells in own.split(self.pairs_at_once)):
+                    vectors = self.answers[term].local[lists[rows, columns] // world.size].double()
+                    asking = precise.queries(vectors, relations[rows], other)
+                    found[rows, columns, term] = precise.score_each(asking, answers[rows])
+        return world.sum(found)
 
     def blocks(self, queries: QueryVectors) -> list[slice]:
         """This process's candidates, in runs whose scores fit in a cache."""
@@ -175,7 +205,8 @@ class ExactScores:
     def _terms(self, queries: QueryVectors, all_rows: Tensor, all_slots: Tensor) -> Tensor:
         """The float64 terms [p, terms] of p queries, each with one of this process's candidates."""
         parts = []
-        for rows, slots in zip(all_rows.split(EXACT_CHUNK), all_slots.split(EXACT_CHUNK), strict=True):
+        length = EXACT_CHUNK if self.evidence else self.pairs_at_once
+        for rows, slots in zip(all_rows.split(length), all_slots.split(length), strict=True):
             ids, terms = (slots * self.world.size + self.world.rank)[:, None], []
             for precise, vectors, shard in zip(self.precise, queries.vectors, self.answers, strict=True):
                 candidates = precise.candidates(shard.local[slots].double())

@@ -51,6 +51,14 @@ class Retriever(ABC):
             parts = [self.search(self.exact.encode(given[rows], relations[rows]), k) for rows in runs]
         return TopK(*map(np.concatenate, zip(*parts, strict=True)))
 
+    def score_triples(self, triples: np.ndarray) -> np.ndarray:
+        """triples [m, 3], with m >= 1 -> the scores [m] that `top` would give their answers."""
+        return self.exact.score_triples(triples)
+
+    def with_no_answers(self) -> "Retriever":
+        """Of one that hides all known answers: the retriever as it would be if they were no candidates."""
+        return self
+
 
 class ExactRetriever(Retriever):
     """Each process finds the best of its own candidates. Of equal ones, the lower number comes first."""

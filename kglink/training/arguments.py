@@ -13,6 +13,7 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 from kglink.batching.groups import Order
 from kglink.batching.negatives import Negatives
 from kglink.errors import InputError, suggest
+from kglink.ranking.evidence.kinds import KINDS, class_path
 from kglink.support.settings import Settings, explain
 
 
@@ -39,6 +40,17 @@ class Mixing(Settings):
     by_relation: bool = True
     paths: int = Field(default=0, ge=0, le=8)
     link_counts: bool = True
+
+
+class Reranking(Settings):
+    """The second stage. `evidence` lists built-in kinds, and your own sources as classes or `module:Class`."""
+
+    shortlist: int = Field(default=200, ge=2, le=2000)
+    evidence: tuple[Any, ...] = KINDS
+
+    @pydantic.field_serializer("evidence")
+    def _name_sources(self, value: tuple[Any, ...]) -> list[str]:
+        return [choice if isinstance(choice, str) else class_path(choice) for choice in value]
 
 
 class WandbSettings(Settings):
@@ -84,6 +96,7 @@ class TrainSettings(Settings):
     l2: NonNegativeFloat = 0.0
 
     mix: Mixing = Field(default_factory=Mixing)
+    rerank: Reranking | None = None
     monitor: str = "mrr"
     eval_every: PositiveInt | None = None
     eval_epochs: PositiveInt | None = None
@@ -102,6 +115,11 @@ class TrainSettings(Settings):
     @pydantic.field_serializer("report_to")
     def _name_trackers(self, value: Any) -> list[str]:
         return [choice.name if isinstance(choice, GeneralTracker) else choice for choice in _listed(value)]
+
+    @pydantic.field_validator("rerank", mode="before")
+    @classmethod
+    def _on_or_off(cls, value: Any) -> Any:
+        return {True: {}, False: None}[value] if isinstance(value, bool) else value
 
     @pydantic.field_validator("learning_rate", mode="before")
     @classmethod

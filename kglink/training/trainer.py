@@ -14,6 +14,8 @@ from kglink.errors import InputError, Interrupted
 from kglink.evaluation.metrics import Metric
 from kglink.model.saving import load_weights
 from kglink.prediction.predictor import LinkPredictor
+from kglink.ranking.evidence.kinds import chosen_sources
+from kglink.ranking.second_stage.stage import load_stages
 from kglink.support.console import note
 from kglink.training.arguments import TrainingArguments
 from kglink.training.callbacks import Callback
@@ -60,6 +62,7 @@ class Trainer:
         self.world, args = World.launched(), args or TrainingArguments()
         self._automatic = Automatic(None if args.overwrite else args.output)
         self.args, self._precision_by = fit_model(model, graph, args, self.world, self._automatic)
+        self._evidence = chosen_sources(self.args.rerank.evidence, graph) if self.args.rerank else []
         check_fits(estimate(model, self.args, self.world.size), self.world)
         self._config, self._run = config, RunFolder(self.args.output, self.world)
         self._own, self._asked_to_stop = (optimizer, scheduler), False
@@ -88,6 +91,7 @@ class Trainer:
                 advice = f"More {limit} extend it; --overwrite replaces it."
                 note(f"{run.path} is finished, at step {self.step:,}. {advice}")
                 self.model.records = self.model.saved_records(run.path)
+                self.model.second_stages = load_stages(self.model.schema, run.model, self._evidence)
                 load_weights(self.model.train(), run.model)
                 self.model.eval()
                 return finished

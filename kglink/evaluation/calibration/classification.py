@@ -5,20 +5,22 @@ from collections.abc import Sequence
 import numpy as np
 
 from kglink.data.graph import Graph
+from kglink.data.store import Which
 from kglink.evaluation.calibration.logistic import Fitted, Logistic, calibration_error
 from kglink.ranking.catalogue import Catalogue
-from kglink.ranking.exact_scores import ExactScores
-from kglink.ranking.retriever import retriever_for
+from kglink.ranking.second_stage.reranker import final_retriever, has_second_stage
 from kglink.schema import ANSWER, GIVEN, Pair, Side, Split
 from kglink.support.hashing import seed_of
 
 MOST_TRIPLES = 50_000
+MOST_RERANKED = 4000  # For fitting, where each triple takes a shortlist or two.
 BEST, MOST_CANDIDATES = 5, 20_000  # The best scores of a query take a pass over all candidates.
 
 
 def fit_classifier(catalogue: Catalogue, pair: Pair) -> Fitted | None:
     """Fit to the validation triples, and its false triples or else as many sampled ones. Collective."""
-    true, false = _labelled(catalogue.graph, pair, "valid")
+    most = MOST_RERANKED if pair.name in catalogue.second_stages else MOST_TRIPLES
+    true, false = _labelled(catalogue.graph, pair, "valid", most)
     if not (is_given := len(false) > 0):
         false = _corrupted(catalogue.graph, pair, true)
     if not (len(true) and len(false)):
@@ -47,7 +49,7 @@ def classification_metrics(catalogue: Catalogue, classifiers: dict[str, Fitted],
     probabilities, labels = [], []
     for name, classifier in classifiers.items():
         pair = catalogue.graph.schema.pairs[name]
-        true, false = _labelled(catalogue.graph, pair, split)
+        true, false = _labelled(catalogue.graph, pair, split, MOST_TRIPLES)
         if len(false):
             triples = np.concatenate([true, false])
             probabilities.append(triple_probabilities(catalogue, pair, classifier, triples))
@@ -80,20 +82,23 @@ def _features(
     for kind, side in names:
         queries = triples[:, [GIVEN[side], 1]]
         if kind == "score":
-            columns.append(ExactScores(catalogue, pair, side, None).score_triples(triples))
+            columns.append(final_retriever(catalogue, pair, side, None).score_triples(triples))
         elif kind == "answers":
             columns.append(np.log1p(catalogue.graph.known(pair.name, side, "train").counts(*queries.T)))
         else:
             distinct, copies = np.unique(queries, axis=0, return_inverse=True)
-            top = retriever_for(catalogue, pair, side, None).top(distinct[:, 0], distinct[:, 1], BEST)
-            columns.append(top.scores.mean(1, where=top.ids >= 0)[copies.ravel()])
+            # A second stage only puts training answers first, so their scores say nothing.
+            hide: Which | None = "train" if has_second_stage(catalogue, pair, side) else None
+            top = final_retriever(catalogue, pair, side, hide).top(distinct[:, 0], distinct[:, 1], BEST)
+            means = top.scores.sum(1, where=top.ids >= 0) / (top.ids >= 0).sum(1).clip(min=1)
+            columns.append(means[copies.ravel()])
     return np.stack(columns, 1).astype(np.float64)
 
 
-def _labelled(graph: Graph, pair: Pair, split: Split) -> tuple[np.ndarray, np.ndarray]:
+def _labelled(graph: Graph, pair: Pair, split: Split, most: int) -> tuple[np.ndarray, np.ndarray]:
     """The split's true and false triples, or an equal share of each."""
     both = graph.triples(pair.name, split), graph.false_triples(pair.name, split)
-    share = min(MOST_TRIPLES / max(sum(map(len, both)), 1), 1)
+    share = min(most / max(sum(map(len, both)), 1), 1)
     random = np.random.default_rng(seed_of("classification"))
     true, false = (t[np.sort(random.choice(len(t), round(share * len(t)), replace=False))] for t in both)
     return true, false

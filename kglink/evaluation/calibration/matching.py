@@ -12,7 +12,8 @@ import numpy as np
 
 from kglink.evaluation.calibration.logistic import Fitted, Logistic, calibration_error
 from kglink.ranking.catalogue import Catalogue
-from kglink.ranking.retriever import Retriever, TopK, retriever_for
+from kglink.ranking.retriever import Retriever, TopK
+from kglink.ranking.second_stage.reranker import final_retriever
 from kglink.schema import ANSWER, GIVEN, Pair, Side, Split
 from kglink.support.hashing import seed_of
 
@@ -108,14 +109,15 @@ def _examples(catalogue: Catalogue, pair: Pair, side: Side, split: Split) -> Exa
     count = min(max(affordable, FEWEST_QUERIES), MOST_QUERIES)
     queries = np.sort(np.random.default_rng(seed_of("matching")).permutation(np.unique(codes))[:count])
     given, relations = np.divmod(queries, len(pair.relations))
-    retriever = retriever_for(catalogue, pair, side, "all")
-    absent = pool_of(retriever, given, relations)
+    retriever = final_retriever(catalogue, pair, side, "all")
+    rivals, without = pool_of(retriever, given, relations), retriever.with_no_answers()
+    absent = rivals if without is retriever else pool_of(without, given, relations)
 
     # Merge each query's held-out answers into its list.
     asked = np.isin(codes, queries)
     rows = np.concatenate([np.arange(len(queries)).repeat(POOL), np.searchsorted(queries, codes[asked])])
-    ids = np.concatenate([absent.ids.ravel(), triples[asked, ANSWER[side]]])
-    scores = np.concatenate([absent.scores.ravel(), retriever.exact.score_triples(triples[asked])])
+    ids = np.concatenate([rivals.ids.ravel(), triples[asked, ANSWER[side]]])
+    scores = np.concatenate([rivals.scores.ravel(), retriever.score_triples(triples[asked])])
     order = np.lexsort((ids, -scores, rows))
     best = order[np.searchsorted(rows[order], np.arange(len(queries)))[:, None] + np.arange(POOL)]
 

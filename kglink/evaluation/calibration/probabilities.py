@@ -1,5 +1,6 @@
 """A model's probabilities: what is fitted after training, and kept in its `records`."""
 
+from functools import partial
 from typing import Any
 
 from kglink.evaluation.calibration.classification import classification_metrics, fit_classifier
@@ -8,6 +9,7 @@ from kglink.ranking.catalogue import Catalogue, ModelCatalogue
 from kglink.schema import GIVEN, Split
 
 RECORD = "calibration"
+FIRST_STAGE = "first_stage"
 FEWEST_TRIPLES = 10
 
 
@@ -19,12 +21,16 @@ def fit_calibration(catalogue: Catalogue, examples: ExamplesOf | None = None) ->
         if len(catalogue.graph.triples(name, "valid")) >= FEWEST_TRIPLES:
             fitted[name] = {"triples": fit_classifier(catalogue, pair)}
             fitted[name] |= {s: fit_matcher(pair, examples(pair, s, "valid")) for s in pair.trained_sides}
+            if name in catalogue.second_stages:
+                first = partial(examples_in(catalogue.first_stage()), pair)
+                fitted[name][FIRST_STAGE] = {s: fit_matcher(pair, first(s, "valid")) for s in pair.trained_sides}
     return fitted
 
 
 def calibration_of(catalogue: ModelCatalogue, pair: str) -> dict[str, Any]:
     """JSON values, as far as fitted: a classifier under `triples`, and a matcher under each trained side."""
-    return catalogue.model.records.get(RECORD, {}).get(pair, {})
+    fitted = catalogue.model.records.get(RECORD, {}).get(pair, {})
+    return fitted if pair in catalogue.second_stages else fitted.get(FIRST_STAGE, fitted)
 
 
 def calibration_metrics(

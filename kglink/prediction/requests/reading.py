@@ -47,9 +47,24 @@ class Requests:
             yield pairs[code // 2], "head" if code % 2 else "tail", np.flatnonzero(codes == code)
 
 
-def one_query(graph: Graph, **given: Any) -> Requests:
-    """`given` has `head` or `tail`, and maybe `relation` and `pair`."""
-    return _number(graph, {name: _column([given.get(name)]) for name in COLUMNS}, whole=False)
+def one_query(graph: Graph, whole: bool = False, **given: Any) -> Requests:
+    """`given` has `head` or `tail`, or both of a `whole` triple, and maybe `relation` and `pair`."""
+    return _number(graph, {name: _column([given.get(name)]) for name in COLUMNS}, whole)
+
+
+def one_entity(graph: Graph, word: Any, type: str | None) -> tuple[str, int]:
+    """The type and the number of the one entity with this id or name."""
+    if type is not None and type not in graph.entities:
+        raise InputError(f"no entity type {type!r}. {suggest(type, graph.entities)}")
+    types, words = [graph.entities[type]] if type else list(graph.entities.values()), _column([word])
+    if not is_given(words)[0]:
+        raise InputError("give the id or the name of an entity")
+    found = {e.type: int(number) for e in types if (number := find(e, words)[0]) != UNKNOWN}
+    if len(found) > 1:
+        raise InputError(f"name the type, as {word!r} is an entity of several: {_listed(list(found))}")
+    if not found or AMBIGUOUS in found.values():
+        raise InputError(why_not_found(words[0].as_py(), types))
+    return found.popitem()
 
 
 def read_requests(

@@ -9,7 +9,7 @@ from kglink.data.adjacency import Adjacency
 from kglink.data.graph import Graph
 from kglink.data.ragged import places_in_lists, ranges
 from kglink.distributed.world import World
-from kglink.ranking.evidence.base import Evidence, Queries, Reason, link_of
+from kglink.ranking.evidence.base import Evidence, Queries, Reason, in_adjacency, link_of
 from kglink.ranking.evidence.link_groups import link_groups
 from kglink.schema import Pair
 
@@ -30,9 +30,9 @@ class ItemToItem(Evidence):
 
     def fit(self, graph: Graph, world: World, pair: Pair) -> Self:
         types = {side: pair.answer_type(side) for side in pair.trained_sides}
-        own = {type: _fit(graph, type) for type in set(types.values())} if world.is_main else {}
+        own = {name: _fit(graph, name) for name in set(types.values())} if world.is_main else {}
         fitted = world.gather_objects(own)[0]
-        parts = [(side, zip(PARTS, fitted[type], strict=True)) for side, type in types.items()]
+        parts = [(side, zip(PARTS, fitted[name], strict=True)) for side, name in types.items()]
         return type(self)({f"{side}_{name}": array for side, named in parts for name, array in named})
 
     def propose(self, queries: Queries) -> tuple[np.ndarray, np.ndarray]:
@@ -67,7 +67,7 @@ class ItemToItem(Evidence):
     def _known(self, queries: Queries) -> tuple[np.ndarray, np.ndarray]:
         """The queries' known answers that are items: rows [k], and places [k] among the items."""
         items, groups = self.arrays[f"{queries.side}_items"], link_groups(queries.graph)
-        starts, sizes = groups.find(queries.nodes, queries.labels)
+        starts, sizes = groups.find(*in_adjacency(queries))
         sizes, type = sizes.clip(max=MOST_KNOWN), queries.pair.answer_type(queries.side)
         answers = Adjacency.of(queries.graph).entities(type, groups.members[ranges(starts, sizes)])
         places = np.searchsorted(items, answers).clip(max=len(items) - 1)

@@ -16,6 +16,7 @@ from kglink.ranking.evidence.paths import LEAST_MASS, Paths
 BUILT_IN: tuple[type[Evidence], ...] = (Paths, QueryRules, CandidateRules, SharedNeighbours, ItemToItem, Degrees)
 KINDS = tuple(dict.fromkeys(source.kind for source in BUILT_IN))
 KEY = "train.rerank.evidence"
+LONGEST_PATH = 5
 
 
 def chosen_sources(choices: Sequence[Any], graph: Graph) -> list[Evidence]:
@@ -71,4 +72,4 @@ def _longest_path(graph: Graph) -> int:
     """About as many links as a walk takes before it is too unlikely to go on."""
     links = 2 * sum(len(graph.triples(pair, "train")) for pair in graph.schema.pairs)
     degree = max(links / sum(graph.schema.entities.values()), 2)
-    return min(max(int(math.log(1 / LEAST_MASS, degree)), 3), 5)
+    return min(max(int(math.log(1 / LEAST_MASS, degree)), 3), LONGEST_PATH)

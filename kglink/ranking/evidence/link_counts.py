@@ -1,11 +1,21 @@
 """How many training links of the query's relation a candidate has already."""
 
+from collections.abc import Mapping
+from typing import Any, Self
+
 import numpy as np
 
+from kglink.data.adjacency import SIDES, Adjacency
+from kglink.data.graph import Graph
 from kglink.data.known import KnownAnswers
-from kglink.ranking.evidence.base import Evidence, Queries, Reason, link_of
+from kglink.data.ragged import places_in_runs
+from kglink.distributed.world import World
+from kglink.ranking.evidence.base import Evidence, Queries, Reason, answer_nodes, in_adjacency, link_of
+from kglink.ranking.evidence.link_groups import link_groups
+from kglink.schema import Pair
 
 PROPOSED, SHOWN = 16, 5
+OF_BOTH = ("links", "links_the_other_way", "degree")
 
 
 class LinkCounts(Evidence):
@@ -44,7 +54,6 @@ class Degrees(LinkCounts):
     """
 
     kind, is_prior = "link_counts", False
-    OF_BOTH = ("links", "links_the_other_way", "degree")
     names = dict.fromkeys([*OF_BOTH, *(f"own_{name}" for name in OF_BOTH), "answers", "askers"], 0.0)
 
     def __init__(self, popular: Any = (), means: Any = ()) -> None:
@@ -71,9 +80,10 @@ class Degrees(LinkCounts):
 
     def features(self, queries: Queries, candidates: np.ndarray) -> np.ndarray:
         adjacency, groups = Adjacency.of(queries.graph), link_groups(queries.graph)
-        labels, first = queries.labels[:, None], adjacency.first_labels[queries.pair.name]
+        given, labels = (column[:, None] for column in in_adjacency(queries))
+        first = adjacency.first_labels[queries.pair.name]
         back, columns = adjacency.opposites[labels], []
-        ends = [(queries.answer_nodes(candidates), back, labels), (queries.nodes[:, None], labels, back)]
+        ends = [(answer_nodes(queries, candidates), back, labels), (given, labels, back)]
         for nodes, *ways in ends:
             columns += [*(groups.find(nodes, way)[1] for way in ways), adjacency.degrees(nodes)]
         columns += [self.means[labels - first], self.means[back - first]]

@@ -7,7 +7,7 @@ import numpy as np
 from kglink.data.adjacency import Adjacency
 from kglink.data.graph import Graph
 from kglink.data.ragged import is_among
-from kglink.ranking.evidence.base import Evidence, Queries, Reason, link_at
+from kglink.ranking.evidence.base import Evidence, Queries, Reason, answer_nodes, in_adjacency, link_at
 from kglink.ranking.evidence.link_groups import link_groups
 
 PROPOSED, SHOWN = 64, 2
@@ -27,7 +27,7 @@ class Counted(Evidence):
 
     def features(self, queries: Queries, candidates: np.ndarray) -> np.ndarray:
         lists = np.broadcast_to(candidates, (len(queries.given), candidates.shape[1]))
-        return self._count(queries, np.ascontiguousarray(queries.answer_nodes(lists)), (0, 0))
+        return self._count(queries, np.ascontiguousarray(answer_nodes(queries, lists)), (0, 0))
 
     def _count(self, queries: Queries, lists: np.ndarray, span: tuple[int, int]) -> np.ndarray:
         from kglink.ranking.evidence import counting  # Numba takes a second to load.
@@ -36,7 +36,7 @@ class Counted(Evidence):
         # The system gives these their pages only where a query touches them.
         room = max(len(groups.firsts), len(groups.offsets))
         sums, touched = np.zeros((room, 8), np.float32), np.empty((3, room), np.int64)
-        getattr(counting, self.loop)(groups, queries.nodes, queries.labels, span, lists, features, sums, touched)
+        getattr(counting, self.loop)(groups, *in_adjacency(queries), span, lists, features, sums, touched)
         return features
 
 
@@ -47,8 +47,8 @@ class QueryRules(Counted):
     names = dict.fromkeys(("best", "second", "sum", "nearest_peer", "near_peers"), 0.0)
 
     def why(self, query: Queries, candidate: int) -> list[Reason]:
-        other = query.answer_nodes(np.array(candidate))
-        return _best_rules(query.graph, int(query.nodes[0]), int(query.labels[0]), int(other))
+        (node,), (label,) = in_adjacency(query)
+        return _best_rules(query.graph, node, label, int(answer_nodes(query, candidate)))
 
 
 class CandidateRules(Counted):
@@ -58,8 +58,9 @@ class CandidateRules(Counted):
     names = dict.fromkeys(("best", "second", "sum", "commonest_link", "likeness"), 0.0)
 
     def why(self, query: Queries, candidate: int) -> list[Reason]:
-        node, back = query.answer_nodes(np.array(candidate)), Adjacency.of(query.graph).opposites[query.labels]
-        return _best_rules(query.graph, int(node), int(back[0]), int(query.nodes[0]))
+        (node,), (label,) = in_adjacency(query)
+        back = Adjacency.of(query.graph).opposites[label]
+        return _best_rules(query.graph, int(answer_nodes(query, candidate)), back, node)
 
 
 class SharedNeighbours(Counted):
@@ -68,7 +69,7 @@ class SharedNeighbours(Counted):
 
     def why(self, query: Queries, candidate: int) -> list[Reason]:
         adjacency = Adjacency.of(query.graph)
-        ends = np.append(query.nodes, query.answer_nodes(np.array(candidate)))
+        ends = np.append(in_adjacency(query)[0], answer_nodes(query, candidate))
         rows, labels, targets = adjacency.links(ends, adjacency.degrees(ends))
         shared = np.setdiff1d(np.intersect1d(targets[rows == 0], targets[rows == 1]), ends)
         if not len(shared) or ends[0] == ends[1]:

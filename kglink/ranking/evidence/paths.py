@@ -9,8 +9,8 @@ from kglink.data.adjacency import Adjacency
 from kglink.data.graph import Graph
 from kglink.data.ragged import is_among, places_in_runs
 from kglink.distributed.world import World
-from kglink.ranking.evidence.base import Evidence, Queries, Reason, link_of
-from kglink.schema import ANSWER, GIVEN, Pair, Side
+from kglink.ranking.evidence.base import Evidence, Queries, Reason, in_adjacency, link_at
+from kglink.schema import ANSWER, GIVEN, Pair
 from kglink.support.hashing import scramble, seed_of
 
 # A walk goes on while each next link would be taken with this probability. So a query has at most
@@ -22,7 +22,6 @@ CHUNK = 128  # The queries that walk at once.
 NOMINATED = 64  # The most paths that one query puts forward as rules.
 FEWEST_HITS, ASSUMED_MISSES = 2, 5
 FEATURES = ("best_rule", "all_rules", "sure_rule", "random_walk", "neighbour", "itself")
-SIDES: tuple[Side, ...] = ("tail", "head")  # In the order of the labels of `Adjacency`.
 
 
 class Walks(NamedTuple):
@@ -49,6 +48,7 @@ class Walks(NamedTuple):
 class Paths(Evidence):
     """The rules are sorted `paths [n]` of up to `longest` links, and how often [n] each led to the answer."""
 
+    kind = "paths"
     names = dict.fromkeys(FEATURES, 0.0) | {"all_rules": 0.5}
 
     def __init__(self, longest: int, paths: Any = (), confidences: Any = ()) -> None:
@@ -103,16 +103,14 @@ class Paths(Evidence):
     def why(self, query: Queries, candidate: int) -> list[Reason]:
         """One walk to the candidate for each sequence of relations that leads there."""
         graph, walks, reasons = query.graph, self._walk(query, traced=True), []
-        pairs = graph.schema.pairs.values()
-        labels = [(pair, side, r) for pair in pairs for side in SIDES for r in range(len(pair.relations))]
         confidences = self._confidence(walks.paths)
         found = np.flatnonzero((walks.ends == candidate) & (walks.lengths > 0) & _distinct(walks))
         for walk in found[np.argsort(-confidences[found], kind="stable")]:
-            entity, words, links = query.given[0], [], []
+            before, words, links = in_adjacency(query)[0][0], [], []
             for label, node in walks.steps[walk, : walks.lengths[walk]]:
-                pair, side, relation = labels[label]
-                before, entity = entity, node - Adjacency.of(graph).starts[pair.answer_type(side)]
-                links.append(link_of(graph, pair, side, before, relation, entity))
+                pair, side, relation = Adjacency.of(graph).meanings[label]
+                links.append(link_at(graph, before, label, node))
+                before = node
                 words.append(pair.relations[relation] + (" backwards" if side == "head" else ""))
             reasons.append(Reason(f"{', then '.join(words)}: confidence {confidences[walk]:.3f}", links))
         return reasons
@@ -151,14 +149,15 @@ class Paths(Evidence):
 
         With `hidden [m]` answers, each query walks as if its triple with that answer were held out.
         """
-        (_, pair, side, given, relations), adjacency = queries, Adjacency.of(queries.graph)
-        homes = given.astype(np.int64) + adjacency.starts[pair.given_type(side)]
-        asked, type = adjacency.label(pair.name, side, relations), pair.answer_type(side)
+        pair, adjacency = queries.pair, Adjacency.of(queries.graph)
+        (homes, asked), type = in_adjacency(queries), pair.answer_type(queries.side)
         rows, nodes, before = np.arange(len(homes)), homes, homes
         mass, paths, found = np.ones(len(homes)), scramble(asked, 1), []
         steps = np.zeros((len(homes), self.longest, 2), np.int64)
         for length in range(self.longest + 1):
             ends = adjacency.entities(type, nodes)
+            if length == 0 and pair.head == pair.tail:  # A new entity has no node of its own.
+                ends = queries.given.astype(np.int64)
             columns = [column[ends >= 0] for column in (rows, ends, np.full(len(rows), length), mass, paths)]
             found.append([*columns, steps[ends >= 0] if traced else steps[:0]])
             if length == self.longest:

@@ -149,5 +149,10 @@ def final_retriever(
     catalogue: Catalogue, pair: Pair, side: Side, hide: Which | None, allowed: Allowed = None
 ) -> Retriever:
     """The pair's second stage if it has one, and otherwise its first."""
-    has_stage = pair.name in catalogue.second_stages and side in pair.trained_sides
-    return (Reranker if has_stage else retriever_for)(catalogue, pair, side, hide, allowed)
+    if has_second_stage(catalogue, pair, side):
+        return Reranker(catalogue, pair, side, hide, allowed)
+    return retriever_for(catalogue, pair, side, hide, allowed)
+
+
+def has_second_stage(catalogue: Catalogue, pair: Pair, side: Side) -> bool:
+    return pair.name in catalogue.second_stages and side in pair.trained_sides

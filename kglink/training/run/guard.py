@@ -30,8 +30,8 @@ UPDATES = {"learning_rate", "warmup", "decay", "weight_decay", "clip", "eval_eve
 INCIDENTAL = {"epochs", "max_steps", "patience", "divide", "accumulation", "workers", "precision"}
 INCIDENTAL |= {"log_every", "checkpoint_every", "report_to"}
 SPEED_ONLY = (".chunk_tokens", ".gradient_checkpointing")
-# This is fitted after the last step, and `results.py` does that again when it changes.
-REFITTED = {"mix"}
+# These are fitted after the last step, and `results.py` does that again when one changes.
+REFITTED = {"mix", "rerank"}
 
 MOST_NAMED, FROZEN_TOLERANCE = 6, 1e-6
 NOT_SET = "not set"

@@ -14,7 +14,10 @@ from kglink.errors import InputError
 from kglink.evaluation.calibration.weight_fitting import listed_bytes
 from kglink.model.encoders.base import Encoder
 from kglink.model.link_model import LinkModel
+from kglink.ranking.evidence.item_to_item import ITEMS
+from kglink.ranking.evidence.kinds import LONGEST_PATH
 from kglink.ranking.evidence.paths import most_bytes
+from kglink.ranking.second_stage.learning import example_bytes
 from kglink.training.arguments import TrainingArguments
 
 BASE = 500 * 2**20  # Python and its libraries.
@@ -30,6 +33,7 @@ REMEDIES = {
     "scores": "lower train.negatives.uniform or train.batch_size, or raise train.accumulation",
     "activations": "raise train.accumulation, or lower train.batch_size, train.batch_tokens or `max_tokens`",
     "paths": "lower train.mix.paths or train.eval_sample, or set train.mix.paths=0",
+    "second stage": "lower train.rerank.shortlist or train.eval_sample, or list less train.rerank.evidence",
 }
 
 
@@ -58,6 +62,7 @@ def estimate(model: LinkModel, args: TrainingArguments, processes: int) -> dict[
         "scores": 12 * pool * triples / pieces,
         "activations": _activations(model, args, pools) / pieces,
         "paths": _paths(model, args),
+        "second stage": _second_stage(model, args),
     }
 
 
@@ -124,6 +129,16 @@ def _paths(model: LinkModel, args: TrainingArguments) -> float:
         return 0
     valid = max(len(model.graph.triples(pair, "valid")) for pair in model.schema.pairs)
     return most_bytes(model.training_triples or 0, args.mix.paths) + listed_bytes(valid, args.eval_sample)
+
+
+def _second_stage(model: LinkModel, args: TrainingArguments) -> float:
+    """Sorting the links, which is more than their mapped indexes take, and then the examples of the trees."""
+    if not args.rerank:
+        return 0
+    valid = max(len(model.graph.triples(pair, "valid")) for pair in model.schema.pairs)
+    items = min(max(model.schema.entities.values()), ITEMS)
+    of_sources = most_bytes(model.training_triples or 0, LONGEST_PATH) + 4 * 8 * items**2
+    return of_sources + example_bytes(valid, args.eval_sample, args.rerank.shortlist)
 
 
 def _machine_memory() -> int:

@@ -24,6 +24,7 @@ from kglink.support.hashing import digest
 from kglink.training.arguments import Mixing, TrainingArguments
 from kglink.training.reporting.report import write_report
 from kglink.training.reporting.trackers import Tracker
+from kglink.training.run import reranking
 from kglink.training.run.folder import RunFolder
 from kglink.training.run.identity import plain
 from kglink.training.run.state import State
@@ -44,6 +45,7 @@ def finished_metrics(state: State, custom: Sequence[Metric], run: RunFolder) -> 
         if (
             facts["steps"] == state.progress.step
             and Mixing(**facts["mix"]) == state.args.mix
+            and facts.get("rerank") == reranking.describe(state.args.rerank)
             and records.get(CUSTOM_METRICS, []) == _describe(custom)
             and _names(Graph.open(run.model / "graph")) == _names(state.model.graph)
             # A kill could leave the first release with the metrics of one model beside another.
@@ -77,6 +79,7 @@ def conclude(
         catalogue.score_weights = fit_score_weights(catalogue, **dict(args.mix), sample=args.eval_sample)
         fitted = catalogue.score_weights.items()
         model.records[score_weights.RECORD] = {pair: weights.to_dict() for pair, weights in fitted}
+        facts = facts | reranking.fit_second_stages(catalogue, args)
         measure = partial(evaluate, catalogue, sample=args.eval_sample, metrics=custom)
         evaluations = {split: measure(split) for split in held_out_splits(model)}
         _calibrate(catalogue, evaluations)
@@ -91,7 +94,8 @@ def conclude(
     # Single queries come from `valid` where there is one: looking into them is a kind of tuning.
     shown = next(iter(evaluations.values()), Evaluation({}, []))
     ranks = np.concatenate([np.empty(0), *(result.ranks for result in shown.results)])
-    worst = _worst_queries(model.graph, shown)
+    tables = {"worst_queries": _worst_queries(model.graph, shown)}
+    tables["best_rules"] = best_rules(model.graph, model.world) if args.rerank or args.mix.paths else []
     if model.world.is_main:
         write_report(run.path, run.path.absolute().name, config, metrics, ranks, worst)
     tracker.finish(metrics, ranks, worst, run.path / "model")

@@ -78,7 +78,7 @@ class QueryReader:
         context: list[list[str]] = [[] for _ in given]
         if (adjacency := self.adjacency) is None:
             return context
-        nodes = given.astype(np.int64) + adjacency.starts[self.pair.given_type(self.side)]
+        nodes = adjacency.nodes(self.pair.given_type(self.side), given)
         rows, _, targets = adjacency.links(nodes, adjacency.degrees(nodes).clip(max=LINKS_TRIED))
         answers = adjacency.entities(self.pair.answer_type(self.side), targets)
         known = self.graph.known(self.pair.name, self.side, "train")

@@ -1,0 +1,1 @@
+"""Why a triple gets its score. See docs/explaining.md."""

@@ -1,0 +1,40 @@
+"""`train.rerank` in a run: fitting each pair's second stage, and saying what it added."""
+
+from typing import Any
+
+from kglink.ranking.catalogue import Catalogue
+from kglink.ranking.evidence.base import Evidence
+from kglink.ranking.evidence.kinds import chosen_sources
+from kglink.ranking.second_stage.learning import Report, fit_second_stage
+from kglink.support.console import note, warn
+from kglink.training.arguments import Reranking, TrainingArguments
+from kglink.training.run.identity import arguments_of
+
+
+def describe(settings: Reranking | None) -> dict[str, Any] | None:
+    """JSON values that change when the stage must be fitted again."""
+    if settings is None:
+        return None
+    own = [arguments_of(choice) for choice in settings.evidence if isinstance(choice, Evidence)]
+    return settings.model_dump() | ({"arguments": own} if own else {})
+
+
+def fit_second_stages(catalogue: Catalogue, args: TrainingArguments) -> dict[str, Any]:
+    """Returns what `metrics.json` says of them under `train`. Collective."""
+    if args.rerank is None:
+        return {}
+    sources, reports = chosen_sources(args.rerank.evidence, catalogue.graph), {}
+    for name, pair in catalogue.graph.schema.pairs.items():
+        reports[name] = fit_second_stage(catalogue, pair, sources, args.rerank.shortlist, args.eval_sample)
+        (note if reports[name]["kept"] else warn)(_in_words(name, reports[name]))
+    return {"rerank": describe(args.rerank), "second_stage": reports}
+
+
+def _in_words(pair: str, report: Report) -> str:
+    if "mrr" not in report:
+        return f"the pair {pair!r} gets no second stage: {report['reason']}"
+    change = f"{report['first_stage_mrr']:.4f} to {report['mrr']:.4f}"
+    if not report["kept"]:
+        return f"the pair {pair!r} gets no second stage: {report['reason']} (the MRR goes from {change})"
+    shares = ", ".join(f"{name} {share:.0%}" for name, share in report["importance"].items())
+    return f"second stage of {pair!r}: the MRR out of fold goes from {change}. The trees' gain: {shares}"

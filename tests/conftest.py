@@ -42,3 +42,12 @@ def library_run(tmp_path_factory):
     config = write_library(tmp_path_factory.mktemp("library"))
     toy_trainer(config).train()
     return config.parent / "run"
+
+
+@pytest.fixture(scope="session")
+def towns_run(tmp_path_factory):
+    """A finished run with a second stage, beside its tables. Tests must not change it."""
+    from tests.towns import train_towns
+
+    train_towns(folder := tmp_path_factory.mktemp("towns"))
+    return folder / "run"

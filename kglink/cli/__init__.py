@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from kglink.cli import embed, evaluate, example, inspect, predict, process, score, train
+from kglink.cli import embed, evaluate, example, explain, inspect, predict, process, score, similar, train
 from kglink.cli.failures import reported_once
 from kglink.support.console import is_main_process
 
@@ -24,6 +24,8 @@ app.command(context_settings=WITH_OVERRIDES)(train.train)
 app.command()(evaluate.evaluate)
 app.command()(predict.predict)
 app.command()(score.score)
+app.command()(explain.explain)
+app.command()(similar.similar)
 app.command()(embed.embed)
 
 

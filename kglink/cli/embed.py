@@ -37,6 +37,8 @@ def embed(
     inputs = input_files(queries, entities)
     model = load(run, custom, entities)
     folder = output or Path(run if Path(run).is_dir() else "", "vectors")
+    if model.second_stages:
+        note("These are the vectors of the first stage. They do not give the second stage's order.")
     with model.catalogue() as catalogue:
         if is_search:
             chosen = choose_pair(model.schema, pair, relation)

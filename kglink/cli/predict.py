@@ -7,7 +7,7 @@ import typer
 
 from kglink.cli import options
 from kglink.cli.loading import candidate_files, input_files, load
-from kglink.cli.output.printing import print_table
+from kglink.cli.output.printing import print_line, print_table
 from kglink.errors import InputError
 from kglink.support.console import note
 
@@ -28,6 +28,7 @@ def predict(
     min_probability: Annotated[
         float | None, typer.Option(min=0, max=1, help="List no less likely answer, and maybe none.")
     ] = None,
+    first_stage: Annotated[bool, typer.Option("--first-stage", help="Leave out the second stage.")] = False,
     candidates: options.Candidates = None,
     entities: options.NewEntities = None,
     custom: options.Custom = None,
@@ -48,13 +49,13 @@ def predict(
 
     from kglink.cli.output.writing import check_output, write_rows
     from kglink.evaluation.calibration.matching import on_validation
-    from kglink.evaluation.calibration.probabilities import calibration_of
-    from kglink.prediction.answers import Wanted, answer
+    from kglink.evaluation.calibration.probabilities import RECORD, calibration_of
+    from kglink.prediction.answers import OF_AN_ANSWER, Wanted, answer
     from kglink.prediction.requests import reading
     from kglink.prediction.rows import no_rows
 
     check_output(output, input_files(queries, candidates, entities))
-    wanted = Wanted(top_k, include_known, candidate_files(candidates), min_probability)
+    wanted = Wanted(top_k, include_known, candidate_files(candidates), min_probability, first_stage)
     model = load(run, custom, entities)
     nothing = no_rows(model.graph)
     if queries is not None or all_heads or all_tails:
@@ -65,11 +66,15 @@ def predict(
                 chosen = reading.choose_pair(model.schema, pair, relation)
                 side = reading.choose_side(chosen, "tail" if all_heads else "head")
                 asked = reading.every_query(model.schema, chosen, relation, side)
-                matcher = calibration_of(catalogue, chosen.name).get(side)
+                matcher = calibration_of(
+                    catalogue.first_stage() if first_stage else catalogue, chosen.name
+                ).get(side)
                 if matcher and min_probability is not None:
                     note(on_validation(matcher, min_probability))
             tables = answer(catalogue, asked, wanted, loops=queries is not None)
             write_rows(chain(tables, [nothing]), output, as_json)
+        if model.records.get(RECORD):
+            note(OF_AN_ANSWER)
         return
 
     if text is not None:
@@ -82,6 +87,8 @@ def predict(
         write_rows([pa.Table.from_pylist(rows, nothing.schema)], output, as_json)
     else:
         _print(rows)
+    if any(row["probability"] is not None for row in rows):
+        (note if output or as_json else print_line)(OF_AN_ANSWER)
 
 
 def _print(rows: list[dict[str, Any]]) -> None:

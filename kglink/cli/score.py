@@ -7,6 +7,7 @@ import typer
 
 from kglink.cli import options
 from kglink.cli.loading import input_files, load
+from kglink.support.console import note
 
 
 def score(
@@ -21,6 +22,7 @@ def score(
 ) -> None:
     """Give each triple of a file its score, and the probability that it is true."""
     from kglink.cli.output.writing import check_output, write_rows
+    from kglink.evaluation.calibration.probabilities import calibration_of
     from kglink.prediction import answers
     from kglink.prediction.requests.reading import read_requests
     from kglink.prediction.rows import no_rows
@@ -30,3 +32,6 @@ def score(
     triples = read_requests(model.graph, file, whole=True, pair=pair, relation=relation)
     with model.catalogue() as catalogue:
         write_rows(chain(answers.score(catalogue, triples), [no_rows(model.graph)]), output, as_json)
+        classifiers = [calibration_of(catalogue, name).get("triples") for name in model.schema.pairs]
+    for kind in dict.fromkeys(classifier["false_triples"] for classifier in classifiers if classifier):
+        note(answers.OF_A_TRIPLE[kind])

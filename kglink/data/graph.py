@@ -36,7 +36,9 @@ class Graph(Store):
     folder's name, the sources of streams, and the entities of `with_entities`.
     """
 
-    before_additions: "Graph | None" = None  # The graph to which `with_entities` added. It has the same links.
+    before_additions: "Graph | None" = (
+        None  # The graph to which `with_entities` added. It has the same links.
+    )
 
     def __init__(
         self,

@@ -25,5 +25,7 @@ class HeldOut(Graph):
         if (pair, which) != (self._pair, "train"):
             return super().known(pair, side, which)
         if side not in self._known:
-            self._known[side] = KnownAnswers.in_triples(self.schema, self.schema.pairs[pair], side, self._kept)
+            self._known[side] = KnownAnswers.in_triples(
+                self.schema, self.schema.pairs[pair], side, self._kept
+            )
         return self._known[side]

@@ -37,7 +37,7 @@ class Ranked:
     """The queries that ask for one side of some `triples [m, 3]` of a pair, and what was measured of each.
 
     `seen [m]` is whether both entities have a training triple. `custom` has each `Metric`'s values [m].
-    With a second stage, there are also the `first_stage`'s ranks [m], and which answers were `shortlisted [m]`.
+    A second stage adds the `first_stage`'s ranks [m], and which answers were `shortlisted [m]`.
     """
 
     pair: Pair

@@ -36,7 +36,9 @@ def entity_blocks(catalogue: ModelCatalogue, type: str) -> Iterator[Block]:
 def entity_vectors(catalogue: ModelCatalogue, type: str, numbers: np.ndarray) -> np.ndarray:
     """The same vectors [n, width] for some entities [n]. Collective."""
     with exact_arithmetic(catalogue.world.device):
-        return _joined([catalogue.vectors(view).fetch(torch.tensor(numbers)) for view in _views(catalogue, type)])
+        return _joined(
+            [catalogue.vectors(view).fetch(torch.tensor(numbers)) for view in _views(catalogue, type)]
+        )
 
 
 def _views(catalogue: ModelCatalogue, type: str) -> list[View]:

@@ -144,7 +144,9 @@ class LinkPredictor(Pretrained):
         `similar_answers` of the query in training, and the `reasons` of a second stage's other evidence.
         """
         with self.catalogue() as catalogue:
-            asked = reading.one_query(self.graph, whole=True, pair=pair, head=head, relation=relation, tail=tail)
+            asked = reading.one_query(
+                self.graph, whole=True, pair=pair, head=head, relation=relation, tail=tail
+            )
             chosen = list(self.schema.pairs.values())[asked.pairs[0]]
             return explain(catalogue, chosen, reading.choose_side(chosen, side), asked.triples[0], paths)
 

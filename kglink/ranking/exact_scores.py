@@ -129,7 +129,7 @@ class ExactScores:
         return self._check(self.world.sum(scores).float()).cpu().numpy()
 
     def reverse_scores(self, queries: QueryVectors, lists: Tensor) -> Tensor:
-        """Each scorer's score [m, k, scorers] when the candidate in `lists [m, k]` asks for the query's entity.
+        """Each scorer's score [m, k, scorers] if a candidate in `lists [m, k]` asks for the query's entity.
 
         It is 0 if that side was not trained, or if a transformer would have to read each query. Collective.
         """

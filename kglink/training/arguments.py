@@ -43,7 +43,7 @@ class Mixing(Settings):
 
 
 class Reranking(Settings):
-    """The second stage. `evidence` lists built-in kinds, and your own sources as classes or `module:Class`."""
+    """The second stage. `evidence` has built-in kinds, and your own sources as classes or `module:Class`."""
 
     shortlist: int = Field(default=200, ge=2, le=2000)
     evidence: tuple[Any, ...] = KINDS

@@ -40,7 +40,8 @@ def print_table(columns: Sequence[str], rows: Iterable[Sequence[Any]], title: st
 
 def print_metrics(split: str, metrics: Mapping[str, Any], groups: Sequence[str] = GROUPS) -> None:
     names = [name for name, value in metrics.items() if isinstance(value, float)] + ["queries"]
-    parts = [("all", metrics), ("popularity baseline", metrics["popularity"])]
+    first = [("first stage alone", metrics["first_stage"])] if "first_stage" in metrics else []
+    parts = [("all", metrics), *first, ("popularity baseline", metrics["popularity"])]
     for group in groups:
         if len(found := metrics[f"by_{group}"]) > 1:
             label = "{} entities" if group == "seen" else group + " {}"

@@ -23,7 +23,9 @@ def fit_calibration(catalogue: Catalogue, examples: ExamplesOf | None = None) ->
             fitted[name] |= {s: fit_matcher(pair, examples(pair, s, "valid")) for s in pair.trained_sides}
             if name in catalogue.second_stages:
                 first = partial(examples_in(catalogue.first_stage()), pair)
-                fitted[name][FIRST_STAGE] = {s: fit_matcher(pair, first(s, "valid")) for s in pair.trained_sides}
+                fitted[name][FIRST_STAGE] = {
+                    s: fit_matcher(pair, first(s, "valid")) for s in pair.trained_sides
+                }
     return fitted
 
 

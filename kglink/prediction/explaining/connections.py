@@ -41,7 +41,9 @@ def _walks(adjacency: Adjacency, start: int, length: int, most: int) -> Connecti
     nodes, labels = np.array([[start]]), np.empty((1, 0), np.int64)
     for step in range(length):
         degrees = adjacency.degrees(nodes[:, -1])
-        rows, own, targets = adjacency.links(nodes[:, -1], _within(degrees, degrees, most) if step else degrees)
+        rows, own, targets = adjacency.links(
+            nodes[:, -1], _within(degrees, degrees, most) if step else degrees
+        )
         nodes, labels = np.column_stack([nodes[rows], targets]), np.column_stack([labels[rows], own])
     return Connections(nodes, labels)
 
@@ -57,7 +59,7 @@ def _joined(adjacency: Adjacency, left: Connections, right: Connections, most: i
 
 
 def _within(counts: np.ndarray, degrees: np.ndarray, most: int) -> np.ndarray:
-    """The `counts [m]`, with 0 for those of the greatest `degrees [m]`, so that they sum to `most` or less."""
+    """The `counts [m]`, with 0 for those of the greatest `degrees [m]`, until `most` bounds their sum."""
     if counts.sum() <= most:
         return counts
     order, kept = degrees.argsort(kind="stable"), counts.copy()

@@ -13,7 +13,7 @@ from kglink.prediction.explaining.connections import connections
 from kglink.prediction.explaining.rules import Body, Rules
 from kglink.prediction.explaining.similarity import similarities
 from kglink.prediction.explaining.terms import score_and_terms
-from kglink.prediction.requests.lookup import names_of
+from kglink.prediction.requests.lookup import find, names_of
 from kglink.prediction.rows import triple_columns
 from kglink.ranking.catalogue import ModelCatalogue
 from kglink.ranking.evidence.base import Link, Queries, link_at, link_of
@@ -97,7 +97,7 @@ def _by_name(graph: Graph, link: Link, pairs: list[Pair] | None) -> list[str]:
     (head, relation, tail), found = link, []
     for pair in pairs or [pair for pair in graph.schema.pairs.values() if link[1] in pair.relations]:
         types = graph.entities[pair.head], graph.entities[pair.tail]
-        numbers = [entities.find(pa.array([id])) for entities, id in zip(types, (head, tail), strict=True)]
+        numbers = [find(entities, pa.array([id])) for entities, id in zip(types, (head, tail), strict=True)]
         if all(number[0] >= 0 for number in numbers):
             found.append([names_of(*end)[0].as_py() for end in zip(types, numbers, strict=True)])
     head_name, tail_name = found[0] if len(found) == 1 else (None, None)

@@ -33,11 +33,16 @@ class Record(NamedTuple):
         return round(self.hits / (self.tries + ASSUMED_MISSES), 6)
 
     def to_dict(self) -> dict[str, Any]:
-        return {"confidence": self.confidence, "hits": self.hits, "tries": self.tries, "sampled": self.is_sample}
+        return {
+            "confidence": self.confidence,
+            "hits": self.hits,
+            "tries": self.tries,
+            "sampled": self.is_sample,
+        }
 
 
 class Rules:
-    """Counts along at most `most` paths for each rule. A rule with more is counted for a sample of its heads."""
+    """A rule that has more than `most` paths is counted for a sample of its heads."""
 
     def __init__(self, graph: Graph, most: int) -> None:
         self.adjacency, self.groups, self.most = Adjacency.of(graph), link_groups(graph), most

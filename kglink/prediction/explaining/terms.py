@@ -23,11 +23,15 @@ def score_and_terms(catalogue: Catalogue, pair: Pair, side: Side, triple: np.nda
         rest = "rivals"  # The softmax over the shortlist.
     else:
         terms = _of_first_stage(retriever.exact, given, relations, answers)
-        rest = "training_link" if retriever.trained.contains(given, relations, answers)[0] else "not_shortlisted"
+        rest = (
+            "training_link" if retriever.trained.contains(given, relations, answers)[0] else "not_shortlisted"
+        )
     return score, terms | {rest: score - sum(terms.values())}
 
 
-def _of_first_stage(exact: ExactScores, given: np.ndarray, relations: np.ndarray, answers: np.ndarray) -> Terms:
+def _of_first_stage(
+    exact: ExactScores, given: np.ndarray, relations: np.ndarray, answers: np.ndarray
+) -> Terms:
     with exact_arithmetic(exact.world.device):
         queries = exact.encode(given, relations)
         values = exact.terms_of_lists(queries, answers[:, None])[0, 0] * queries.weights[0]

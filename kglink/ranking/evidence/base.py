@@ -43,8 +43,8 @@ class Evidence(ABC):
 
     names: Mapping[str, float]  # The f features, each with the weight from which a mix starts to fit it.
     kind = ""  # The name in configs and reports, if it is not that of the class.
-    # To bound a query's work, a mix has a source's features only for the candidates that it proposes. Those of
-    # a prior ignore the query's entity, so they are cheap, and every candidate gets them.
+    # To bound a query's work, a mix has a source's features only for the candidates that it proposes.
+    # Those of a prior ignore the query's entity, so they are cheap, and every candidate gets them.
     is_prior = False
 
     def fit(self, graph: Graph, world: World, pair: Pair) -> Self:

@@ -207,8 +207,8 @@ def _propose(
     known, bars = groups.members[start:stop], np.zeros(len(best))
     for candidate in reached:
         if strengths[candidate] > bars[-1] and span[0] <= candidate < span[1]:
-            place = np.searchsorted(known, candidate)
-            if place == len(known) or known[place] != candidate:
+            found = np.searchsorted(known, candidate)
+            if found == len(known) or known[found] != candidate:
                 place = len(best) - 1
                 while place and bars[place - 1] < strengths[candidate]:
                     best[place], bars[place] = best[place - 1], bars[place - 1]

@@ -13,7 +13,14 @@ from kglink.ranking.evidence.link_counts import Degrees
 from kglink.ranking.evidence.neighbourhoods import CandidateRules, QueryRules, SharedNeighbours
 from kglink.ranking.evidence.paths import LEAST_MASS, Paths
 
-BUILT_IN: tuple[type[Evidence], ...] = (Paths, QueryRules, CandidateRules, SharedNeighbours, ItemToItem, Degrees)
+BUILT_IN: tuple[type[Evidence], ...] = (
+    Paths,
+    QueryRules,
+    CandidateRules,
+    SharedNeighbours,
+    ItemToItem,
+    Degrees,
+)
 KINDS = tuple(dict.fromkeys(source.kind for source in BUILT_IN))
 KEY = "train.rerank.evidence"
 LONGEST_PATH = 5
@@ -28,7 +35,9 @@ def chosen_sources(choices: Sequence[Any], graph: Graph) -> list[Evidence]:
         elif choice in KINDS:
             sources += [source() for source in BUILT_IN if source.kind == choice]
         elif isinstance(choice, str) and not {":", "."} & set(choice):
-            raise InputError(f"{KEY}: unknown kind {choice!r}. {suggest(choice, KINDS)} Or give module:Class.")
+            raise InputError(
+                f"{KEY}: unknown kind {choice!r}. {suggest(choice, KINDS)} Or give module:Class."
+            )
         else:
             sources.append(_own(import_object(choice, KEY) if isinstance(choice, str) else choice))
     return sources

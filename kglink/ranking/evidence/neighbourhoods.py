@@ -1,4 +1,4 @@
-"""Evidence that is counted around a query's entity and its candidates: rules with a constant, and neighbours."""
+"""Evidence that is counted around a query and its candidates: rules with a constant, and neighbours."""
 
 from typing import ClassVar
 
@@ -77,7 +77,9 @@ class SharedNeighbours(Counted):
         rarest = shared[adjacency.degrees(shared).argmin()]
         found = [np.flatnonzero((rows == row) & (targets == rarest))[0] for row in (0, 1)]
         links = [link_at(query.graph, ends[rows[link]], labels[link], rarest) for link in found]
-        return [Reason(f"Neighbours that the two share: {len(shared)}. The rarest is linked like this.", links)]
+        return [
+            Reason(f"Neighbours that the two share: {len(shared)}. The rarest is linked like this.", links)
+        ]
 
 
 def _best_rules(graph: Graph, node: int, label: int, answer: int) -> list[Reason]:
@@ -96,7 +98,10 @@ def _best_rules(graph: Graph, node: int, label: int, answer: int) -> list[Reason
         Reason(
             f"Of the others that have the first link and some link of {pair.relations[relation]}, {count} of "
             f"{tries} have the one in question. The last two links show one of them.",
-            [link_at(graph, *link) for link in ((node, own, target), (peer, own, target), (peer, label, answer))],
+            [
+                link_at(graph, *link)
+                for link in ((node, own, target), (peer, own, target), (peer, label, answer))
+            ],
         )
         for _, count, tries, own, target, peer in sorted(found, reverse=True)[:SHOWN]
     ]

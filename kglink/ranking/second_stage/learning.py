@@ -55,7 +55,7 @@ def fit_second_stage(
         own.weight = world.gather_objects(best_weight(others, own.predict(others.features)))[0]
     catalogue.second_stages[pair.name] = SecondStage(size, sources, trees, learned)
     first, second = _out_of_fold(catalogue, pair, asked)
-    report = {"kept": second > first, "first_stage_mrr": first, "mrr": second}
+    report: Report = {"kept": second > first, "first_stage_mrr": first, "mrr": second}
     if not report["kept"]:
         del catalogue.second_stages[pair.name]
         report["reason"] = "it does not beat the first stage out of fold"
@@ -64,13 +64,15 @@ def fit_second_stage(
 
 
 def example_bytes(valid: int, sample: int | None, size: int) -> float:
-    """About the memory of fitting: the examples, of some 80 features, three times over, and a chunk's lists."""
-    queries = 2 * max(min(valid, sample or valid, MOST_TRIPLES), FOLDS * MOST_HELD_OUT * (valid < ENOUGH_QUERIES))
+    """About the memory of fitting: the examples, of some 80 features, three times, and a chunk's lists."""
+    queries = 2 * max(
+        min(valid, sample or valid, MOST_TRIPLES), FOLDS * MOST_HELD_OUT * (valid < ENOUGH_QUERIES)
+    )
     return 4 * 80 * (3 * queries * min(size, 5 * SURE_PLACES) + 6 * CHUNK * size)
 
 
 def _queries(pair: Pair, triples: np.ndarray) -> Iterator[tuple[Side, np.ndarray, np.ndarray, np.ndarray]]:
-    """For each trained side, the keys, entities and relations of the distinct queries that the triples ask."""
+    """For each trained side, the keys, entities and relations of the triples' distinct queries."""
     triples = pair.both_ways(np.asarray(triples, np.int64))
     for side in pair.trained_sides:
         own = triples[~pair.is_symmetric(triples[:, 1])] if side == "head" else triples
@@ -79,7 +81,12 @@ def _queries(pair: Pair, triples: np.ndarray) -> Iterator[tuple[Side, np.ndarray
 
 
 def _examples(
-    graph: Graph, world: World, pair: Pair, asked: np.ndarray, true: np.ndarray, maker: Callable[[Side], ListMaker]
+    graph: Graph,
+    world: World,
+    pair: Pair,
+    asked: np.ndarray,
+    true: np.ndarray,
+    maker: Callable[[Side], ListMaker],
 ) -> Iterator[Examples]:
     """Of the lists that hold one of the `true` triples: those answers, and a sample of their rivals."""
     for side, all_keys, given, relations in _queries(pair, asked):
@@ -120,7 +127,10 @@ def _by_evidence_alone(
 ) -> ListMaker:
     def make(given: np.ndarray, relations: np.ndarray) -> Listed:
         own = catalogue.world.part(len(given))
-        queries, known = Queries(graph, pair, side, given[own], relations[own]), graph.known(pair.name, side, "train")
+        queries, known = (
+            Queries(graph, pair, side, given[own], relations[own]),
+            graph.known(pair.name, side, "train"),
+        )
         listed = shortlists.shortlist(sources, queries, np.empty((len(queries.given), 0), int), known, size)
         widths = shortlists.LEADING - 1, 2 * len(catalogue.scorers[pair.name])
         return shortlists.with_columns(listed, queries, *(np.zeros((*listed.ids.shape, n)) for n in widths))

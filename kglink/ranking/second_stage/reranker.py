@@ -12,7 +12,14 @@ import torch
 from kglink.data.ragged import is_among, places_in_lists, places_in_runs
 from kglink.data.store import Which
 from kglink.ranking.catalogue import Catalogue
-from kglink.ranking.exact_scores import QUERY_CHUNK, Allowed, ExactScores, QueryVectors, chunks, exact_arithmetic
+from kglink.ranking.exact_scores import (
+    QUERY_CHUNK,
+    Allowed,
+    ExactScores,
+    QueryVectors,
+    chunks,
+    exact_arithmetic,
+)
 from kglink.ranking.retriever import ExactRetriever, Retriever, TopK, retriever_for
 from kglink.ranking.second_stage.shortlists import BEST_SCORE, CHUNK, SCORE, Shortlister
 from kglink.ranking.second_stage.stage import query_keys
@@ -20,7 +27,9 @@ from kglink.schema import ANSWER, GIVEN, Pair, Side
 
 # Evaluation and calibration ask the same queries, so the lists of up to this many candidates are kept.
 REMEMBERED = 8_000_000
-Found = tuple[np.ndarray, np.ndarray, np.ndarray]  # Rows [p] of queries, their candidates [p], and scores [p].
+Found = tuple[
+    np.ndarray, np.ndarray, np.ndarray
+]  # Rows [p] of queries, their candidates [p], and scores [p].
 
 
 class Ordered(NamedTuple):
@@ -43,7 +52,7 @@ class Ordered(NamedTuple):
 
 
 class Reranker(Retriever):
-    """Known answers in `hide` and those that are not `allowed` are left out, which changes no other's score."""
+    """Leaves out the known answers in `hide`, and all that are not `allowed`. That changes no score."""
 
     def __init__(
         self,
@@ -66,7 +75,9 @@ class Reranker(Retriever):
         keys = query_keys(pair, self.exact.side, given, relations)
         if len(remembered) * self.stage.size > REMEMBERED:
             remembered.clear()
-        new = [row for row in np.unique(keys, return_index=True)[1] if (self.stage, keys[row]) not in remembered]
+        new = [
+            row for row in np.unique(keys, return_index=True)[1] if (self.stage, keys[row]) not in remembered
+        ]
         for chunk in chunks(len(new), CHUNK):
             rows = np.array(new[chunk])
             listed = self.shortlister(given[rows], relations[rows])
@@ -116,7 +127,7 @@ class Reranker(Retriever):
     def ranks(
         self, given: np.ndarray, relations: np.ndarray, answers: np.ndarray, first_ranks: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Like `rank_answers`, from its result. Also returns whether each answer is on its list. Collective."""
+        """Like `rank_answers`, from its result, and whether each answer is on its list. Collective."""
         exact, lists = self.exact, self.ordered(given, relations)
         with exact_arithmetic(exact.world.device):
             targets = exact.score_answers(exact.encode(given, relations), answers).cpu().numpy()[:, None]

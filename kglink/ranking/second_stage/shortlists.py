@@ -36,7 +36,7 @@ class Listed(NamedTuple):
 
 
 class Shortlister:
-    """Lists up to `size` candidates for queries that ask for one side of a pair, but none that is in `hide`."""
+    """Lists up to `size` candidates for each query of one side of a pair, but none that is in `hide`."""
 
     def __init__(
         self,
@@ -71,14 +71,16 @@ class Shortlister:
 def shortlist(
     sources: Sequence[Evidence], queries: Queries, leaders: np.ndarray, known: KnownAnswers, size: int
 ) -> Listed:
-    """The first stage's `leaders [m, n]` and each source's proposals take turns. The features are the sources'."""
+    """The first stage's `leaders [m, n]` and each source's proposals take turns. Only sources describe."""
     proposals = [_proposal(source, queries) for source in sources]
     offers, turns = [leaders], [np.broadcast_to(np.arange(leaders.shape[1]), leaders.shape)]
     for ids, _ in proposals:
         is_new = (ids >= 0) & ~known.contains(queries.given[:, None], queries.relations[:, None], ids)
         offers.append(np.where(is_new, ids, -1))
         turns.append(SOURCE_TURN * is_new.cumsum(1) - 1)
-    ids, places = (np.pad(np.hstack(parts), ((0, 0), (0, size)), constant_values=-1) for parts in (offers, turns))
+    ids, places = (
+        np.pad(np.hstack(parts), ((0, 0), (0, size)), constant_values=-1) for parts in (offers, turns)
+    )
     ids, places = _sorted_by(np.lexsort((places, ids)), ids, places)
     is_first = (ids >= 0) & (np.diff(ids, prepend=-1) != 0)
     ids, places = np.where(is_first, ids, -1), np.where(is_first, places, LAST)
@@ -93,8 +95,10 @@ def shortlist(
 
 
 def with_columns(listed: Listed, queries: Queries, of_first: np.ndarray, of_scorers: np.ndarray) -> Listed:
-    """Trees do not know which rows are rivals, so they also get each feature's gap to the best of its list."""
-    relations = np.broadcast_to(queries.pair.directed(queries.relations, queries.side)[:, None], listed.ids.shape)
+    """Trees do not know which rows are rivals, so they also get each feature's gap to its list's best."""
+    relations = np.broadcast_to(
+        queries.pair.directed(queries.relations, queries.side)[:, None], listed.ids.shape
+    )
     values = np.concatenate([of_scorers, listed.features], 2, dtype=np.float32)
     best = np.fmax.reduce(values, 1, keepdims=True, where=(listed.ids >= 0)[..., None], initial=np.nan)
     columns = [relations[..., None], of_first, values, values - best]
@@ -125,12 +129,14 @@ def _proposal(source: Evidence, queries: Queries) -> tuple[np.ndarray, np.ndarra
     is_table = ids.ndim == 2 and len(ids) == len(queries.given) and ids.dtype.kind == "i"
     if not is_table or ((ids < -1) | (ids >= count)).any():
         raise InputError(
-            f"{type(source).__name__}.propose: must give each query a row of entity numbers below {count}, or -1"
+            f"{type(source).__name__}.propose: must give each query a row of numbers from -1 to {count - 1}"
         )
     return ids.astype(np.int64), _checked(source, "propose", features, ids)
 
 
 def _checked(source: Evidence, method: str, features: np.ndarray, ids: np.ndarray) -> np.ndarray:
     if (found := list(np.shape(features))) != (wanted := [*ids.shape, len(source.names)]):
-        raise InputError(f"{type(source).__name__}.{method}: must give features of shape {wanted} (got {found})")
+        raise InputError(
+            f"{type(source).__name__}.{method}: must give features of shape {wanted} (got {found})"
+        )
     return features

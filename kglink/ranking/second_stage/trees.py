@@ -45,7 +45,7 @@ class Examples(NamedTuple):
 
 
 class ListLoss:
-    """The cross-entropy of each answer against its list's rivals. As in ranking, other answers are no rivals."""
+    """The cross-entropy of each answer against its list. As in ranking, other answers are no rivals."""
 
     def __init__(self, examples: Examples) -> None:
         _, self.starts, self.lists = np.unique(examples.lists, return_index=True, return_inverse=True)
@@ -74,7 +74,7 @@ class ListLoss:
 
 
 class Trees:
-    """A candidate's logit is the first stage's log-softmax times `weight`, plus what the trees in `text` say."""
+    """A logit is the first stage's log-softmax times `weight`, plus what the trees in `text` say."""
 
     def __init__(self, text: str, weight: float) -> None:
         import lightgbm
@@ -86,7 +86,7 @@ class Trees:
         return self.weight * features[:, LOG_SOFTMAX].astype(np.float64) + self.predict(features)
 
     def contributions(self, features: np.ndarray) -> np.ndarray:
-        """One candidate's features [f] -> each one's SHAP value [f]. With a constant, they sum to its logit."""
+        """A candidate's features [f] -> their SHAP values [f]. With a constant, they sum to its logit."""
         found = self.predict(features[None], pred_contrib=True)[0, :-1]
         found[LOG_SOFTMAX] += self.weight * float(features[LOG_SOFTMAX])
         return found

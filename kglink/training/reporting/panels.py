@@ -13,6 +13,8 @@ GROUPS = ("side", "pair", "seen", "relation")
 WORST_COLUMNS = ("rank", "pair", "side", "head", "relation", "tail")
 SPEED = ("triples_per_second", "entities_per_triple", "padding", "loading")
 COUNTS = ("queries", "sampled_from")
+RULE_COLUMNS = ("pair", "relation", "rule", "confidence", "hits", "tries")
+Rows = Sequence[Mapping[str, Any]]
 
 
 class Point(NamedTuple):
@@ -73,20 +75,42 @@ def summary(metrics: Mapping[str, Any]) -> dict[str, float]:
     values = {f"train/{name}": value for name, value in _numbers(metrics.get("train")).items()}
     for split in SPLITS:
         values |= {point.key: point.value for point in metric_points(split, metrics.get(split) or {})}
+        for part in ("first_stage", "classification", "matching"):
+            own = _numbers((metrics.get(split) or {}).get(part))
+            values |= {
+                f"{split}_{part}/{name}": value for name, value in own.items() if isinstance(value, float)
+            }
     return values
 
 
-def tables(metrics: Mapping[str, Any], worst: Sequence[Mapping[str, Any]]) -> dict[str, Table]:
-    """The final metrics, whole and by each group, and the worst-ranked queries. No table is empty."""
+def tables(metrics: Mapping[str, Any], worst: Rows, rules: Rows = ()) -> dict[str, Table]:
+    """The final metrics, whole and by each group, the worst-ranked queries and the rules. None is empty."""
     splits = {split: metrics[split] for split in SPLITS if metrics.get(split)}
-    overall = {split: {"model": own, "popularity": own.get("popularity")} for split, own in splits.items()}
+    overall = {
+        split: {"model": own, "first stage": own.get("first_stage"), "popularity": own.get("popularity")}
+        for split, own in splits.items()
+    }
     found = {"metrics": _metric_table("ranked by", overall)}
     for group in GROUPS:
         parts = {split: whole.get(f"by_{group}") or {} for split, whole in splits.items()}
         found[f"by_{group}"] = _metric_table("entities" if group == "seen" else group, parts)
-    rows = [[query[column] for column in WORST_COLUMNS] for query in worst]
-    found["worst_queries"] = Table(list(WORST_COLUMNS), rows)
+    found |= _of_probabilities(splits)
+    stages = (metrics.get("train") or {}).get("second_stage", {}).items()
+    shares = [[pair, *share] for pair, own in stages if own["kept"] for share in own["importance"].items()]
+    found["second_stage"] = Table(["pair", "source", "share of the gain"], shares)
+    for name, columns, rows in (("best_rules", RULE_COLUMNS, rules), ("worst_queries", WORST_COLUMNS, worst)):
+        found[name] = Table(list(columns), [[row[column] for column in columns] for row in rows])
     return {name: table for name, table in found.items() if table.rows}
+
+
+def _of_probabilities(splits: Mapping[str, Any]) -> dict[str, Table]:
+    kinds = {"classification": "a given triple", "matching": "a query's first answer"}
+    parts = {split: {name: own.get(key) for key, name in kinds.items()} for split, own in splits.items()}
+    thresholds = {split: own.get("matching", {}).get("by_threshold", {}) for split, own in splits.items()}
+    return {
+        "calibration": _metric_table("probability of", parts),
+        "first_answers": _metric_table("min probability", thresholds),
+    }
 
 
 def rank_histogram(ranks: np.ndarray) -> Table:

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +22,8 @@ def write_report(
     config: dict[str, Any],
     metrics: Mapping[str, Any],
     ranks: np.ndarray,
-    worst: Sequence[Mapping[str, Any]],
+    worst: panels.Rows,
+    rules: panels.Rows = (),
 ) -> None:
     """Write `output/report.html` from `output/history.jsonl` and the results."""
     loader = PackageLoader("kglink.training.reporting", ".")
@@ -33,7 +34,7 @@ def write_report(
     page = templates.get_template("report.html.jinja").render(
         title=title,
         facts=metrics.get("train") or {},
-        tables=panels.tables(metrics, worst),
+        tables=panels.tables(metrics, worst, rules),
         histogram=panels.rank_histogram(ranks).rows,
         sections=_sections(output / "history.jsonl"),
         plot=charts,

@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
@@ -63,13 +63,18 @@ class Tracker:
                 _send(tracker, {point.key: point.value for point in panels.points(record)}, step)
 
     def finish(
-        self, metrics: Mapping[str, Any], ranks: np.ndarray, worst: Sequence[Mapping[str, Any]], model: Path
+        self,
+        metrics: Mapping[str, Any],
+        ranks: np.ndarray,
+        worst: panels.Rows,
+        model: Path,
+        rules: panels.Rows = (),
     ) -> None:
         """Log the results of the best model, which is in the folder `model`, and close."""
         for tracker in self._working:
             with self._surviving_failure(tracker):
                 if isinstance(tracker, WandbRun):
-                    tracker.log_results(metrics, ranks, worst, model)
+                    tracker.log_results(metrics, ranks, worst, model, rules)
                 else:  # Under keys of their own, as the best model need not be that of the last step.
                     results = {f"results/{key}": value for key, value in panels.summary(metrics).items()}
                     _send(tracker, results, metrics["train"]["steps"])

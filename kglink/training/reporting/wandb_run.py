@@ -1,7 +1,7 @@
 """The default tracker: one wandb run for a job, with tables and the model beside the curves."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -61,11 +61,16 @@ class WandbRun(WandBTracker):
             super().log(values, step=step)
 
     def log_results(
-        self, metrics: Mapping[str, Any], ranks: np.ndarray, worst: Sequence[Mapping[str, Any]], model: Path
+        self,
+        metrics: Mapping[str, Any],
+        ranks: np.ndarray,
+        worst: panels.Rows,
+        model: Path,
+        rules: panels.Rows = (),
     ) -> None:
         import wandb
 
-        tables = panels.tables(metrics, worst)
+        tables = panels.tables(metrics, worst, rules)
         values: dict[str, Any] = {f"results/{name}": wandb.Table(*table) for name, table in tables.items()}
         if len(ranks):
             table = wandb.Table(*panels.rank_histogram(ranks))

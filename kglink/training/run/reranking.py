@@ -37,4 +37,4 @@ def _in_words(pair: str, report: Report) -> str:
     if not report["kept"]:
         return f"the pair {pair!r} gets no second stage: {report['reason']} (the MRR goes from {change})"
     shares = ", ".join(f"{name} {share:.0%}" for name, share in report["importance"].items())
-    return f"second stage of {pair!r}: the MRR out of fold goes from {change}. The trees' gain: {shares}"
+    return f"second stage of {pair!r}: out of fold, the shortlists' MRR goes from {change}. Gain: {shares}"

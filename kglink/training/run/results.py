@@ -14,6 +14,7 @@ from kglink.evaluation.calibration.probabilities import RECORD, calibration_metr
 from kglink.evaluation.calibration.weight_fitting import fit_score_weights
 from kglink.evaluation.evaluator import Evaluation, evaluate
 from kglink.evaluation.metrics import Metric
+from kglink.prediction.explaining.rules import best_rules
 from kglink.prediction.predictor import LinkPredictor
 from kglink.ranking import score_weights
 from kglink.ranking.catalogue import ModelCatalogue
@@ -94,11 +95,11 @@ def conclude(
     # Single queries come from `valid` where there is one: looking into them is a kind of tuning.
     shown = next(iter(evaluations.values()), Evaluation({}, []))
     ranks = np.concatenate([np.empty(0), *(result.ranks for result in shown.results)])
-    tables = {"worst_queries": _worst_queries(model.graph, shown)}
-    tables["best_rules"] = best_rules(model.graph, model.world) if args.rerank or args.mix.paths else []
+    worst = _worst_queries(model.graph, shown)
+    rules = best_rules(model.graph, model.world) if args.rerank or args.mix.paths else []
     if model.world.is_main:
-        write_report(run.path, run.path.absolute().name, config, metrics, ranks, worst)
-    tracker.finish(metrics, ranks, worst, run.path / "model")
+        write_report(run.path, run.path.absolute().name, config, metrics, ranks, worst, rules)
+    tracker.finish(metrics, ranks, worst, run.path / "model", rules)
     model.world.barrier()  # A caller may go on to read the run, or to a collective, on any process.
     return metrics
 

@@ -2,6 +2,7 @@
 
 wn18rr            Dettmers et al. 2018, from Princeton WordNet (WordNet licence)
 codex-s, codex-m  Safavi and Koutra 2020, from Wikidata (MIT licence)
+hetionet          a sample of Himmelstein et al. 2017 (CC0, with the terms of each of its sources)
 """
 
 import argparse
@@ -18,6 +19,7 @@ from rich.progress import DownloadColumn, Progress
 HOST = "https://raw.githubusercontent.com"
 WN18RR = "yao8839836/kg-bert/0b8f625108efcb9b43603b6840f2548ff3d3c973/data/WN18RR"
 CODEX = "tsafavi/codex/3132e426c2a6b643b70bad679905a3a6270be440/data/triples"
+HETIONET = "dhimmel/integrate/93feba1765fbcd76fd79e22f25121f5399629148/data"
 # A line for each file, as sha256sum writes them.
 CHECKSUMS = Path(__file__).with_name("download.sha256")
 
@@ -32,6 +34,7 @@ SOURCES = {
         "relation2text.tsv": f"{WN18RR}/relation2text.txt",
     },
     **{name: {f"{s}.tsv": f"{CODEX}/{name}/{s}.txt" for s in SPLITS} for name in ("codex-s", "codex-m")},
+    "hetionet": {name: f"{HETIONET}/{name}" for name in ("nodes.tsv", "edges-5k.sif.gz")},
 }
 
 

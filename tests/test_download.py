@@ -62,4 +62,4 @@ def test_a_users_own_file_is_kept(served, tmp_path):
 
 def test_every_file_has_a_checksum(tmp_path):
     found = [each.sha256 for name in download.SOURCES for each in download.downloads(name, tmp_path, "")]
-    assert len(set(found)) == 15 and {len(checksum) for checksum in found} == {64}
+    assert len(set(found)) == 17 and {len(checksum) for checksum in found} == {64}

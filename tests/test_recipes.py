@@ -54,7 +54,7 @@ def small(tmp_path_factory):
 
 def test_every_recipe_is_listed_here():
     found = {path for path in (ROOT / "configs").rglob("*.yaml") if path.parent.name != "accelerate"}
-    assert found == set(map(path_of, [*BENCHMARKS, *OTHERS, "sweep"]))
+    assert found == set(map(path_of, [*BENCHMARKS, *OTHERS, "hetionet", "sweep"]))
 
 
 @pytest.mark.parametrize("recipe", BENCHMARKS)
@@ -77,3 +77,9 @@ def test_a_recipe_reads_its_data_and_makes_its_model(recipe, data):
     config = load_config(path_of(recipe), [f"data_dir={SHARED_DATA / data}"])
     model = build_model(config, graph := build_graph(config))
     assert len(graph.triples(next(iter(model.scorers)), "test")) >= 1500
+
+
+@pytest.mark.skipif(not SHARED_DATA.exists(), reason="needs the data sets")
+def test_the_hetionet_recipe_holds_out_only_treatments():
+    graph = build_graph(load_config(path_of("hetionet"), [f"data_dir={SHARED_DATA / 'hetionet'}"]))
+    assert [pair for pair in graph.schema.pairs if len(graph.triples(pair, "test"))] == ["treats"]

@@ -19,6 +19,7 @@ from benchmarks import (
     neighbourhood,
     pairs,
     scale,
+    second_stage,
     speed,
     text,
     traffic,
@@ -41,6 +42,8 @@ BENCHMARKS = {
     "triples": memory.measure_triples,
     "text": memory.measure_text,
     "latency": latency.measure,
+    "second-stage": second_stage.measure,
+    "second-stage-latency": latency.measure_second_stage,
 }
 
 

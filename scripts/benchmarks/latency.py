@@ -10,23 +10,30 @@ from typing import Any
 import numpy as np
 
 import kglink
-from benchmarks.running import train, wn18rr_config, write_config
+from benchmarks.running import CORES, train, wn18rr_config, write_config
 
 
 def measure(folder: Path, wn18rr: Path) -> dict[str, Any]:
     train(1, write_config(folder, wn18rr_config(wn18rr)), "train.epochs=1")
-    model = kglink.LinkPredictor.from_pretrained(folder / "run")
-    queries = [line.split("\t")[:2] for line in (wn18rr / "valid.tsv").read_text().splitlines()[:201]]
-    first, *rest = [_milliseconds(model.predict, head=head, relation=relation) for head, relation in queries]
     help = [sys.executable, "-m", "kglink", "--help"]
     return {
-        "query_ms": {
-            "first": first,
-            "median": np.median(rest),
-            "95th_percentile": np.percentile(rest, 95).round(1),
-        },
+        "query_ms": query_times(folder / "run", wn18rr),
         "help_ms": np.median([_milliseconds(subprocess.check_output, args=help) for _ in range(5)]),
     }
+
+
+def measure_second_stage(folder: Path, wn18rr: Path) -> dict[str, Any]:
+    """Fully trained, as the number of trees depends on the first stage."""
+    train(CORES, write_config(folder, wn18rr_config(wn18rr)), "train.rerank=true")
+    return query_times(folder / "run", wn18rr)
+
+
+def query_times(run: Path, wn18rr: Path) -> dict[str, float]:
+    """Of distinct test queries, so that none is remembered, or is one that a second stage has learned."""
+    model, lines = kglink.LinkPredictor.from_pretrained(run), (wn18rr / "test.tsv").read_text().splitlines()
+    queries = list(dict.fromkeys(tuple(line.split("\t")[:2]) for line in lines))[:201]
+    first, *rest = [_milliseconds(model.predict, head=head, relation=relation) for head, relation in queries]
+    return {"first": first, "median": np.median(rest), "95th_percentile": np.percentile(rest, 95).round(1)}
 
 
 def _milliseconds(function: Callable[..., Any], **arguments: Any) -> float:

@@ -75,7 +75,11 @@ def test_paths_are_in_the_graph_and_their_records_are_right(model, towns_run, tr
             steps, visited = steps_of(head, path["links"])
             assert visited[-1] == tail and len(set(visited)) == len(visited)
             joined = joined_by(steps, training)
-            assert (path["hits"], path["tries"], path["sampled"]) == (len(joined & linked), len(joined), False)
+            assert (path["hits"], path["tries"], path["sampled"]) == (
+                len(joined & linked),
+                len(joined),
+                False,
+            )
         shown = [*found["paths"], *found["similar_answers"], *found["reasons"]]
         assert {tuple(link) for row in shown for link in row["links"]} <= set(training)
         confidences = [path["confidence"] for path in found["paths"]]

@@ -117,7 +117,9 @@ def test_item_to_item_is_a_ridge_regression_of_each_item_on_the_others(asked, mo
     found = features_of(item_to_item.ItemToItem(), queries, candidates)[..., 0]
     for column in found.max(0).argsort()[-3:]:
         others = holds * (np.arange(len(candidates)) != column)
-        weights = np.linalg.solve(others.T @ others + penalty * np.eye(len(candidates)), others.T @ holds[:, column])
+        weights = np.linalg.solve(
+            others.T @ others + penalty * np.eye(len(candidates)), others.T @ holds[:, column]
+        )
         assert found[:, column] == pytest.approx(known @ weights * ~known[:, column], abs=1e-4)
 
 

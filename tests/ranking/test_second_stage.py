@@ -124,7 +124,9 @@ def test_other_test_triples_change_no_tree_and_no_score(model, towns_run, tmp_pa
     other, metrics = train_towns(tmp_path, other_test=True)
     assert metrics["test"]["queries"] != metrics_of(towns_run)["test"]["queries"]
     assert trees_of(tmp_path / "run") == trees_of(towns_run) != {}
-    triples = [(h, r, f"p{n}") for h, r, _ in read_links(tmp_path, "kin", "valid")[:20] for n in range(PEOPLE)]
+    triples = [
+        (h, r, f"p{n}") for h, r, _ in read_links(tmp_path, "kin", "valid")[:20] for n in range(PEOPLE)
+    ]
     assert [row["score"] for row in other.score(triples)] == [row["score"] for row in model.score(triples)]
 
 
@@ -148,7 +150,9 @@ def test_a_stage_that_does_not_beat_the_first_is_dropped(towns_run, tmp_path, mo
     monkeypatch.setattr(learning.Trees, "__call__", lambda _, features: -features[:, 1])
     metrics = toy_trainer(copy_of(towns_run, tmp_path), "train.rerank={shortlist: 400, evidence: []}").train()
     assert "does not beat" in metrics["train"]["second_stage"]["kin"]["reason"]
-    assert metrics["test"]["by_pair"]["kin"]["mrr"] < 0.2 and "0/trees-0.txt" not in trees_of(tmp_path / "run")
+    assert metrics["test"]["by_pair"]["kin"]["mrr"] < 0.2 and "0/trees-0.txt" not in trees_of(
+        tmp_path / "run"
+    )
 
 
 def test_two_processes_fit_the_same_stage_after_a_kill(towns_run, tmp_path_factory):

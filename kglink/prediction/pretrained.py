@@ -65,6 +65,7 @@ class Pretrained(LinkModel, ModelHubMixin):
                 partial.mkdir(parents=True)
             self.world.barrier()
             config = save_model(self, partial) | {"records": self.records}
+            config["second_stages"] = list(self.second_stages)
             catalogue.save(partial / "catalogue")
             if self.world.is_main:
                 save_stages(self.second_stages, self.schema, partial)
@@ -78,6 +79,12 @@ class Pretrained(LinkModel, ModelHubMixin):
     @staticmethod
     def saved_records(folder: Path) -> dict[str, Any]:
         return read_config(find_model(folder, {}))["records"]
+
+    def _load_fitted(self, folder: Path, custom: Sequence[Any]) -> None:
+        """What a saved model had fitted after training."""
+        config = read_config(folder)
+        self.records = config["records"]
+        self.second_stages = load_stages(config.get("second_stages", ()), self.schema, folder, custom)
 
     def push_to_hub(self, repo_id: str, **arguments: Any) -> str:
         """Upload the model and its card. It holds the graph's ids, texts and triples."""
@@ -112,7 +119,7 @@ class Pretrained(LinkModel, ModelHubMixin):
             device = f"cuda:{torch.cuda.current_device()}" if torch.cuda.is_available() else "cpu"
         world = World(device=device) if device else World.launched()
         model = load_model(cls, folder, config, custom, world)
-        model.records, model.second_stages = config["records"], load_stages(model.schema, folder, custom)
+        model._load_fitted(folder, custom)
         with reading(folder / CONFIG):
             model._catalogue = ModelCatalogue(model)
         model._catalogue.load(folder / "catalogue")

@@ -15,7 +15,6 @@ from kglink.evaluation.metrics import Metric
 from kglink.model.saving import load_weights
 from kglink.prediction.predictor import LinkPredictor
 from kglink.ranking.evidence.kinds import chosen_sources
-from kglink.ranking.second_stage.stage import load_stages
 from kglink.support.console import note
 from kglink.training.arguments import TrainingArguments
 from kglink.training.callbacks import Callback
@@ -90,8 +89,7 @@ class Trainer:
                 limit = "train.epochs" if self.args.max_steps is None else "train.max_steps"
                 advice = f"More {limit} extend it; --overwrite replaces it."
                 note(f"{run.path} is finished, at step {self.step:,}. {advice}")
-                self.model.records = self.model.saved_records(run.path)
-                self.model.second_stages = load_stages(self.model.schema, run.model, self._evidence)
+                self.model._load_fitted(run.model, self._evidence)
                 load_weights(self.model.train(), run.model)
                 self.model.eval()
                 return finished

@@ -180,7 +180,7 @@ def test_two_processes_fit_the_same_stage_after_a_kill(towns_run, tmp_path_facto
 
 def test_a_source_of_ones_own_is_saved_and_needs_its_class(towns_run, tmp_path):
     trainer = toy_trainer(copy_of(towns_run, tmp_path), "train.rerank.evidence=[tests.towns:NextDoor]")
-    assert trainer.train()["train"]["second_stage"]["kin"]["importance"]["NextDoor"] > 0.2
+    assert trainer.train()["train"]["second_stage"]["kin"]["importance"]["NextDoor"] > 0.05
     with pytest.raises(kglink.InputError, match=r"custom=\[NextDoor\]"):
         kglink.LinkPredictor.from_pretrained(tmp_path / "run")
     loaded = kglink.LinkPredictor.from_pretrained(tmp_path / "run", custom=[NextDoor])

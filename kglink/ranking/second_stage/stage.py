@@ -65,8 +65,9 @@ def fold_of(keys: np.ndarray) -> np.ndarray:
 
 
 def save_stages(stages: Mapping[str, SecondStage], schema: Schema, model: Path) -> None:
+    (model / FOLDER).mkdir()  # Even if it stays empty, it takes the place of an earlier model's.
     for name, stage in stages.items():
-        (folder := model / FOLDER / str(list(schema.pairs).index(name))).mkdir(parents=True)
+        (folder := model / FOLDER / str(list(schema.pairs).index(name))).mkdir()
         np.save(folder / "learned.npy", stage.learned)
         for fold, trees in enumerate(stage.trees):
             write_text(folder / f"trees-{fold}.txt", trees.text)
@@ -81,9 +82,11 @@ def save_stages(stages: Mapping[str, SecondStage], schema: Schema, model: Path) 
         write_json(folder / "stage.json", {"shortlist": stage.size, "weights": weights, "sources": sources})
 
 
-def load_stages(schema: Schema, model: Path, custom: Sequence[Any]) -> dict[str, SecondStage]:
+def load_stages(
+    pairs: Sequence[str], schema: Schema, model: Path, custom: Sequence[Any]
+) -> dict[str, SecondStage]:
     folders = {name: model / FOLDER / str(number) for number, name in enumerate(schema.pairs)}
-    return {name: _load(folder, custom) for name, folder in folders.items() if folder.is_dir()}
+    return {name: _load(folder, custom) for name, folder in folders.items() if name in pairs}
 
 
 def _load(folder: Path, custom: Sequence[Any]) -> SecondStage:

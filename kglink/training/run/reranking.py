@@ -23,10 +23,13 @@ def fit_second_stages(catalogue: Catalogue, args: TrainingArguments) -> dict[str
     """Returns what `metrics.json` says of them under `train`. Collective."""
     if args.rerank is None:
         return {}
-    sources, reports = chosen_sources(args.rerank.evidence, catalogue.graph), {}
-    for name, pair in catalogue.graph.schema.pairs.items():
+    graph, reports = catalogue.graph, {}
+    sources = chosen_sources(args.rerank.evidence, graph)
+    has_validation = any(len(graph.triples(name, "valid")) for name in graph.schema.pairs)
+    for name, pair in graph.schema.pairs.items():
         reports[name] = fit_second_stage(catalogue, pair, sources, args.rerank.shortlist, args.eval_sample)
-        (note if reports[name]["kept"] else warn)(_in_words(name, reports[name]))
+        if len(graph.triples(name, "valid")) or not has_validation:  # Other pairs are only there as evidence.
+            (note if reports[name]["kept"] else warn)(_in_words(name, reports[name]))
     return {"rerank": describe(args.rerank), "second_stage": reports}
 
 

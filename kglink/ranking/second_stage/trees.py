@@ -11,14 +11,17 @@ MOST_TREES, PATIENCE = 400, 20
 WEIGHTS = np.linspace(0, 2, 21)
 SETTINGS = {
     "learning_rate": 0.1,
-    "num_leaves": 31,
+    "num_leaves": 15,
     "max_bin": 63,
     "feature_fraction": 0.5,
     "min_data_in_leaf": 20,
     "min_sum_hessian_in_leaf": 2,
-    "lambda_l2": 10,
+    "lambda_l2": 30,
     "max_delta_step": 4,
-    "cat_l2": 30,
+    # A split on the relation overfits most easily.
+    "cat_l2": 200,
+    "cat_smooth": 100,
+    "max_cat_threshold": 8,
     "feature_pre_filter": False,
     "metric": "None",
     "verbosity": -1,

@@ -180,7 +180,9 @@ def test_link_counts_describe_propose_and_explain_by_training_links(toy_graph, n
         )
         most = counts[relation].max()
         assert reason.text == f"{pair.relations[relation]} links with this {side}: {most}"
-        assert len(reason.links) == min(most, 5) and set(reason.links) <= own[relation][proposed[0]]
+        # A symmetric link is shown in the direction in which it is stored.
+        shown = {link if link[end] == ids[proposed[0]] else link[::-1] for link in reason.links}
+        assert len(shown) == min(most, 5) and shown <= own[relation][proposed[0]]
 
 
 @pytest.mark.parametrize("name", ["wrote", "related"])

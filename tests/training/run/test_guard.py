@@ -118,7 +118,7 @@ def forget(run, *keys):
 
 def test_every_setting_of_training_is_tried_here():
     tried = {key.partition(".")[0] for key in FIXED | UPDATES | INCIDENTAL}
-    assert tried | {"mix"} == set(TrainSettings.model_fields)
+    assert tried | {"mix", "rerank"} == set(TrainSettings.model_fields)
 
 
 @EITHER

@@ -3,6 +3,7 @@
 import math
 
 from kglink.batching.negatives import Count, Negatives
+from kglink.data.echoes import missing_echoes
 from kglink.errors import InputError, suggest
 from kglink.model.link_model import LinkModel
 from kglink.model.losses import Softmax
@@ -50,10 +51,13 @@ def _for_tables(model: LinkModel, triples: int, decays: bool) -> tuple[float, fl
     """The weight of N3, and Adagrad's learning rate.
 
     The fewer triples an entity has, the more its vector must be held back, and the further each of its few
-    updates must move it. Large steps would drown what other encoders know of it already.
+    updates must move it. Large steps would drown what other encoders know of it already. Where training
+    triples echo each other and the sought ones do not, learning them by heart pays only in training.
     """
     sparsity = min(2 * sum(model.schema.entities.values()) / triples, 1.0) if triples else 0.1
     n3, rate = 0.1 * sparsity**1.25, max(0.3 * sparsity**0.5, 0.05) * (1.5 if decays else 1)
+    if _has_only_ids(model):
+        n3 += 0.1 * missing_echoes(model.graph)
     return float(f"{n3:.2g}"), round(rate, 2) if _has_only_ids(model) else 0.05
 
 

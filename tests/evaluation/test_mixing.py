@@ -15,6 +15,7 @@ from kglink.ranking import exact_scores, filtered_ranks, retriever
 from kglink.ranking.evidence import paths
 from kglink.ranking.evidence.base import Evidence, Queries, Reason
 from kglink.ranking.evidence.link_counts import LinkCounts
+from kglink.ranking.evidence.path_shares import PathShares
 from kglink.ranking.score_weights import ScoreWeights
 from kglink.training.mining import write_lists
 from tests.answering import json_lines, links_of
@@ -120,6 +121,36 @@ def test_rules_are_counted_exactly_when_a_query_nominates_only_some(toy_graph, m
     some = paths.Paths(4).fit(toy_graph, world, pair)
     assert 0 < len(some.paths) < len(whole.paths)
     assert some.confidences.tolist() == whole.confidences[whole.paths.searchsorted(some.paths)].tolist()
+
+
+def test_a_rules_chance_is_shared_among_its_new_candidates_by_their_walks(toy_graph):
+    pair, world = toy_graph.schema.pairs["wrote"], kglink.World()
+    source, triples = PathShares(3, 2048).fit(toy_graph, world, pair), toy_graph.triples("wrote", "train")
+    known, hits, asked = set(map(tuple, triples.tolist())), Counter(), Counter()
+
+    def by_rule(head, relation, answer=None):
+        label, found = label_of(pair, relation, "tail"), defaultdict(Counter)
+        for labels, (type, end), mass in plain_walks(
+            toy_graph, (pair.head, head), 3, (label, (pair.tail, answer))
+        ):
+            if type == pair.tail and (end == answer or (head, relation, end) not in known):
+                found[relation, labels][end] += mass
+        return found
+
+    for head, relation, answer in triples.tolist():
+        for rule, masses in by_rule(head, relation, answer).items():
+            hits[rule], asked[rule] = hits[rule] + (answer in masses), asked[rule] + 1
+    heads, tails = (np.arange(toy_graph.schema.entities[type]) for type in (pair.head, pair.tail))
+    expected = np.zeros((len(heads), len(tails)))
+    for head in heads.tolist():
+        for rule, masses in by_rule(head, 0).items():
+            for end, mass in masses.items():
+                expected[head, end] += (
+                    (hits[rule] >= 2) * hits[rule] / (asked[rule] + 5) * mass / masses.total()
+                )
+    found = source.features(Queries(toy_graph, pair, "tail", heads, 0 * heads), tails[None])
+    shares = np.expm1(found[..., list(source.names).index("shares")]) / 2048
+    assert expected.any() and shares == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("name", ["wrote", "related"])

@@ -1,6 +1,5 @@
 """The sources of evidence that a config and a saved second stage can name."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,10 +10,10 @@ from kglink.ranking.evidence.base import Evidence
 from kglink.ranking.evidence.item_to_item import ItemToItem
 from kglink.ranking.evidence.link_counts import Degrees
 from kglink.ranking.evidence.neighbourhoods import CandidateRules, QueryRules, SharedNeighbours
-from kglink.ranking.evidence.paths import LEAST_MASS, Paths
+from kglink.ranking.evidence.path_shares import PathShares
 
 BUILT_IN: tuple[type[Evidence], ...] = (
-    Paths,
+    PathShares,
     QueryRules,
     CandidateRules,
     SharedNeighbours,
@@ -23,15 +22,15 @@ BUILT_IN: tuple[type[Evidence], ...] = (
 )
 KINDS = tuple(dict.fromkeys(source.kind for source in BUILT_IN))
 KEY = "train.rerank.evidence"
-LONGEST_PATH = 5
+SPARSE = 5  # With fewer links for an entity than this, short paths reach too few candidates.
 
 
 def chosen_sources(choices: Sequence[Any], graph: Graph) -> list[Evidence]:
     """Unfitted sources. A choice is a built-in kind, `module:Class`, a class or an instance."""
     sources: list[Evidence] = []
     for choice in choices:
-        if choice == Paths.kind:
-            sources.append(Paths(_longest_path(graph)))
+        if choice == PathShares.kind:
+            sources.append(PathShares(*reach_of_paths(graph)))
         elif choice in KINDS:
             sources += [source() for source in BUILT_IN if source.kind == choice]
         elif isinstance(choice, str) and not {":", "."} & set(choice):
@@ -77,8 +76,8 @@ def _own(chosen: Any) -> Evidence:
     return source
 
 
-def _longest_path(graph: Graph) -> int:
-    """About as many links as a walk takes before it is too unlikely to go on."""
+def reach_of_paths(graph: Graph) -> tuple[int, int]:
+    """The most links in a path, and the most walks of one length from a query."""
     links = 2 * sum(len(graph.triples(pair, "train")) for pair in graph.schema.pairs)
-    degree = max(links / sum(graph.schema.entities.values()), 2)
-    return min(max(int(math.log(1 / LEAST_MASS, degree)), 3), LONGEST_PATH)
+    degree = links / sum(graph.schema.entities.values())
+    return (7, 8192) if degree < SPARSE else (4 if degree < 2 * SPARSE else 3, 2048)

@@ -55,8 +55,16 @@ class Paths(Evidence):
         self.longest = longest
         self.paths, self.confidences = np.array(paths, np.uint64), np.array(confidences)
 
+    @property
+    def least_mass(self) -> float:
+        return LEAST_MASS
+
     def fit(self, graph: Graph, world: World, pair: Pair) -> Self:
-        """Count the rules over the pair's training triples, each held out in turn.
+        rules, (hits, tries, _) = self._counted_rules(graph, world, pair)
+        return type(self)(self.longest, rules, (hits / (tries + ASSUMED_MISSES)).round(6))
+
+    def _counted_rules(self, graph: Graph, world: World, pair: Pair) -> tuple[np.ndarray, np.ndarray]:
+        """Sorted rules [n] and their counts [3, n] over the pair's training triples, each held out in turn.
 
         Nearly all paths lead to no answer, and they are too many to keep. So a first pass chooses the rules
         among those that do, and a second counts just these.
@@ -67,11 +75,10 @@ class Paths(Evidence):
         count = min((votes >= FEWEST_HITS).sum(), MOST_RULES)
         rules = paths[np.sort(np.argsort(-votes, kind="stable")[:count])]
 
-        counts = np.zeros((2, len(rules)))
+        counts = np.zeros((3, len(rules)))
         for chunk in _chunks(graph, world, pair) if len(rules) else ():
             counts += self._count(*chunk, rules)
-        hits, tries = np.sum(world.gather_objects(counts), axis=0)
-        return type(self)(self.longest, rules, (hits / (tries + ASSUMED_MISSES)).round(6))
+        return rules, np.sum(world.gather_objects(counts), axis=0)
 
     def propose(self, queries: Queries) -> tuple[np.ndarray, np.ndarray]:
         """The candidates that each query reaches best."""
@@ -83,27 +90,35 @@ class Paths(Evidence):
     def _propose(self, queries: Queries) -> tuple[np.ndarray, np.ndarray]:
         walks = self._walk(queries)
         keys, places = np.unique((walks.rows << 32) + walks.ends, return_inverse=True)
-        confidences, best = self._confidence(walks.paths) * _distinct(walks), np.zeros(len(keys))
-        np.maximum.at(best, places, confidences)
-        total, mass, first, itself = (
-            np.bincount(places, values)
-            for values in (confidences, walks.mass, walks.lengths == 1, walks.lengths == 0)
-        )
-        of_rules = np.log1p(best / WEAK_RULE), np.log1p(total / WEAK_RULE), -np.log1p(-best)
-        features = np.stack([*of_rules, np.log1p(mass / LEAST_MASS), first > 0, itself], 1)
+        rules = self._of_rules(self.confidences, walks.paths) * _distinct(walks)
+        features = self._describe(queries, walks, places, rules)
+        strength = greatest(places, rules) + np.bincount(places, walks.mass)
 
         rows, ends = np.divmod(keys, 1 << 32)
-        order, columns = np.lexsort((-(best + mass), rows)), places_in_runs(rows)
+        order, columns = np.lexsort((-strength, rows)), places_in_runs(rows)
         order, columns = order[columns < PROPOSED], columns[columns < PROPOSED]
         ids = np.full((len(queries.given), PROPOSED), -1)
-        padded = np.zeros((*ids.shape, len(FEATURES)))
+        padded = np.zeros((*ids.shape, len(self.names)))
         ids[rows[order], columns], padded[rows[order], columns] = ends[order], features[order]
         return ids, padded
+
+    def _describe(self, queries: Queries, walks: Walks, places: np.ndarray, rules: np.ndarray) -> np.ndarray:
+        """The features [c, f] of c reached candidates, of which each walk ends at the one in `places [k]`.
+
+        `rules [k]` has a rule's confidence once for each candidate, however many of its walks lead there.
+        """
+        best = greatest(places, rules)
+        total, mass, first, itself = (
+            np.bincount(places, values)
+            for values in (rules, walks.mass, walks.lengths == 1, walks.lengths == 0)
+        )
+        of_rules = np.log1p(best / WEAK_RULE), np.log1p(total / WEAK_RULE), -np.log1p(-best)
+        return np.stack([*of_rules, np.log1p(mass / self.least_mass), first > 0, itself], 1)
 
     def why(self, query: Queries, candidate: int) -> list[Reason]:
         """One walk to the candidate for each sequence of relations that leads there."""
         graph, walks, reasons = query.graph, self._walk(query, traced=True), []
-        confidences = self._confidence(walks.paths)
+        confidences = self._of_rules(self.confidences, walks.paths)
         found = np.flatnonzero((walks.ends == candidate) & (walks.lengths > 0) & _distinct(walks))
         for walk in found[np.argsort(-confidences[found], kind="stable")]:
             before, words, links = in_adjacency(query)[0][0], [], []
@@ -122,12 +137,12 @@ class Paths(Evidence):
     def load(cls, record: Mapping[str, Any]) -> Self:
         return cls(**record["rules"])
 
-    def _confidence(self, paths: np.ndarray) -> np.ndarray:
-        """paths [k] -> their confidences [k], 0 for those that are no rule."""
+    def _of_rules(self, values: np.ndarray, paths: np.ndarray) -> np.ndarray:
+        """The rules' `values [n]` for `paths [k]`, and 0 for those that are no rule."""
         if not len(self.paths):
             return np.zeros(len(paths))
         places = np.searchsorted(self.paths, paths).clip(max=len(self.paths) - 1)
-        return self.confidences[places] * (self.paths[places] == paths)
+        return values[places] * (self.paths[places] == paths)
 
     def _nominate(self, queries: Queries, answers: np.ndarray) -> np.ndarray:
         """The paths [k] that lead each query to its answer; of very many, its shortest and likeliest."""
@@ -137,12 +152,17 @@ class Paths(Evidence):
         return hits.paths[order[places_in_runs(hits.rows[order]) < NOMINATED]]
 
     def _count(self, queries: Queries, answers: np.ndarray, rules: np.ndarray) -> np.ndarray:
-        """Sorted rules [n] -> hits and tries [2, n]. A query's other answers are no try, as in ranking."""
+        """Sorted rules [n] -> their hits, their tries, and the queries that tried them [3, n].
+
+        A query's other answers are no try, as in ranking.
+        """
         (graph, pair, side, given, relations), walks = queries, self._walk(queries, hidden=answers)
         rows, ends, _, _, paths, _ = walks.once(is_among(walks.paths, rules))
         hits, known = ends == answers[rows], graph.known(pair.name, side, "train")
         tries, places = hits | ~known.contains(given[rows], relations[rows], ends), rules.searchsorted(paths)
-        return np.stack([np.bincount(places, marks, len(rules)) for marks in (hits, tries)])
+        trying = np.unique((rows * len(rules) + places)[tries]) % len(rules)
+        counted = places[hits], places[tries], trying
+        return np.stack([np.bincount(some, minlength=len(rules)) for some in counted])
 
     def _walk(self, queries: Queries, hidden: np.ndarray | None = None, traced: bool = False) -> Walks:
         """The walks of 0 to `longest` links that end at a candidate. None turns straight back, or comes home.
@@ -164,7 +184,7 @@ class Paths(Evidence):
                 break
             degrees = adjacency.degrees(nodes)
             mass = mass / np.maximum(degrees, 1)
-            last, labels, targets = adjacency.links(nodes, np.where(mass >= LEAST_MASS, degrees, 0))
+            last, labels, targets = adjacency.links(nodes, np.where(mass >= self.least_mass, degrees, 0))
             goes = (targets != before[last]) & (targets != homes[rows[last]])
             if hidden is not None and length == 0:
                 goes &= (labels != asked[last]) | (adjacency.entities(type, targets) != hidden[last])
@@ -177,10 +197,17 @@ class Paths(Evidence):
         return Walks(*map(np.concatenate, zip(*found, strict=True)))
 
 
-def most_bytes(triples: int, longest: int) -> float:
+def most_bytes(triples: int, longest: int, least_mass: float = LEAST_MASS) -> float:
     """A bound on the memory of sorting the links, of a chunk's walks, and of the paths that are nominated."""
-    walks, nominated = CHUNK * longest / LEAST_MASS, 2 * min(triples, MOST_TRIPLES) * NOMINATED
+    walks, nominated = CHUNK * longest / least_mass, 2 * min(triples, MOST_TRIPLES) * NOMINATED
     return 130 * triples + 150 * walks + 24 * nominated
+
+
+def greatest(places: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Like `np.bincount`, but with the greatest of each place's `values [k]`, which are not negative."""
+    found = np.zeros(places.max(initial=-1) + 1)
+    np.maximum.at(found, places, values.astype(float))
+    return found
 
 
 def _distinct(walks: Walks) -> np.ndarray:

@@ -8,10 +8,10 @@ import torch
 from kglink.ranking.second_stage.shortlists import LOG_SOFTMAX, RELATION
 
 MOST_TREES, PATIENCE = 400, 20
+FEWEST_LEAVES, MOST_LEAVES, ANSWERS_A_LEAF = 6, 24, 400  # Large trees overfit a few thousand answers.
 WEIGHTS = np.linspace(0, 2, 21)
 SETTINGS = {
     "learning_rate": 0.1,
-    "num_leaves": 15,
     "max_bin": 63,
     "feature_fraction": 0.5,
     "min_data_in_leaf": 20,
@@ -117,8 +117,10 @@ def grow(examples: Examples, fold: int) -> Trees:
         )
         for part in (own, held_out)
     ]
+    leaves = min(max(int(own.is_answer.sum()) // ANSWERS_A_LEAF, FEWEST_LEAVES), MOST_LEAVES)
+    of_this_fit = {"objective": ListLoss(own).derivatives, "num_leaves": leaves}
     booster = lightgbm.train(
-        SETTINGS | {"objective": ListLoss(own).derivatives, "num_threads": torch.get_num_threads()},
+        SETTINGS | of_this_fit | {"num_threads": torch.get_num_threads()},
         data[0],
         MOST_TREES,
         valid_sets=data[1:],

@@ -15,7 +15,7 @@ from kglink.evaluation.calibration.weight_fitting import listed_bytes
 from kglink.model.encoders.base import Encoder
 from kglink.model.link_model import LinkModel
 from kglink.ranking.evidence.item_to_item import ITEMS
-from kglink.ranking.evidence.kinds import LONGEST_PATH
+from kglink.ranking.evidence.kinds import reach_of_paths
 from kglink.ranking.evidence.paths import most_bytes
 from kglink.ranking.second_stage.learning import example_bytes
 from kglink.training.arguments import TrainingArguments
@@ -137,7 +137,8 @@ def _second_stage(model: LinkModel, args: TrainingArguments) -> float:
         return 0
     valid = max(len(model.graph.triples(pair, "valid")) for pair in model.schema.pairs)
     items = min(max(model.schema.entities.values()), ITEMS)
-    of_sources = most_bytes(model.training_triples or 0, LONGEST_PATH) + 4 * 8 * items**2
+    longest, walks = reach_of_paths(model.graph)
+    of_sources = most_bytes(model.training_triples or 0, longest, 1 / walks) + 4 * 8 * items**2
     return of_sources + example_bytes(valid, args.eval_sample, args.rerank.shortlist)
 
 

@@ -32,6 +32,8 @@ def score(
     triples = read_requests(model.graph, file, whole=True, pair=pair, relation=relation)
     with model.catalogue() as catalogue:
         write_rows(chain(answers.score(catalogue, triples), [no_rows(model.graph)]), output, as_json)
-        classifiers = [calibration_of(catalogue, name).get("triples") for name in model.schema.pairs]
-    for kind in dict.fromkeys(classifier["false_triples"] for classifier in classifiers if classifier):
-        note(answers.OF_A_TRIPLE[kind])
+        fitted = {name: calibration_of(catalogue, name).get("triples") for name in model.schema.pairs}
+    kinds = {name: classifier["false_triples"] for name, classifier in fitted.items() if classifier}
+    for kind in dict.fromkeys(kinds.values()):
+        pairs = [name for name in kinds if kinds[name] == kind]
+        note(answers.OF_A_TRIPLE[kind] + ("" if len(pairs) == len(kinds) else f" (in {', '.join(pairs)})"))

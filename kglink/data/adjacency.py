@@ -8,6 +8,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from kglink.data.graph import Graph
+from kglink.data.held_out import HeldOut
 from kglink.data.ragged import ranges
 from kglink.data.store import read_array
 from kglink.data.triples import Nodes
@@ -90,7 +91,8 @@ def index_of(graph: Graph, name: str, make: Callable[[], Arrays]) -> Arrays:
         for part, array in make().items():
             np.save(folder / f"{part}.npy", array)
 
-    if sum(len(graph.triples(pair, "train")) for pair in graph.schema.pairs) >= FEWEST_MAPPED:
+    is_large = sum(len(graph.triples(pair, "train")) for pair in graph.schema.pairs) >= FEWEST_MAPPED
+    if is_large and not isinstance(graph, HeldOut):  # That serves one fold, and would only fill the cache.
         return {path.stem: read_array(path) for path in graph.cached(name, write).glob("*.npy")}
     for array in (arrays := make()).values():
         array.flags.writeable = False

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from kglink import LinkPredictor
-from kglink.evaluation.calibration.logistic import Logistic, calibration_error
 from kglink.evaluation.calibration.matching import examples_in, matching_metrics
 from kglink.evaluation.calibration.probabilities import calibration_of
+from kglink.ranking.logistic import Logistic, calibration_error
 from tests.answering import links_of
 from tests.toy import toy_trainer, write_toy
 

@@ -16,6 +16,8 @@ from tests.launch import launch
 from tests.towns import PEOPLE, SHORTLIST, NextDoor, read_links, train_towns, write_towns
 from tests.toy import WORDS, toy_trainer
 
+RING = 300
+
 
 @pytest.fixture(scope="module")
 def model(towns_run):
@@ -76,7 +78,8 @@ def test_training_answers_lead_and_the_rest_follow_in_the_first_stages_order(mod
     options = {"head": head, "relation": "parent", "top_k": PEOPLE, "include_known": True}
     final, first = model.predict(**options), model.predict(**options, first_stage=True)
     assert final[0]["tail"] == tail and final[0]["score"] > 1
-    assert np.exp([row["score"] for row in final[1 : SHORTLIST + 1]]).sum() == pytest.approx(1, abs=1e-5)
+    assert 0 < np.exp([row["score"] for row in final[1 : SHORTLIST + 1]]).sum() < 1
+    assert final[SHORTLIST]["score"] - 1 >= final[SHORTLIST + 1]["score"]
     rest = [row["tail"] for row in final[SHORTLIST + 1 :]]
     assert len(final) == PEOPLE and rest == [row["tail"] for row in first if row["tail"] in rest]
 
@@ -186,6 +189,65 @@ def test_a_source_of_ones_own_is_saved_and_needs_its_class(towns_run, tmp_path):
     loaded = kglink.LinkPredictor.from_pretrained(tmp_path / "run", custom=[NextDoor])
     assert loaded.predict("p3", "friend") == trainer.model.predict("p3", "friend")
     assert loaded.explain("p3", "friend", "p23")["reasons"][0]["text"] == "They live next door."
+
+
+class Ahead(kglink.Evidence):
+    """Proposes nothing but the entity that is `step` numbers ahead."""
+
+    def __init__(self, step):
+        self.names, self.step = {"ahead": 0.0}, step
+
+    def propose(self, queries):
+        return (queries.given[:, None].astype(int) + self.step) % RING, np.ones((len(queries.given), 1, 1))
+
+
+def train_on(folder, entities, triples, held_out, rerank, **others):
+    """A pair with those triples that predicts tails, beside `others` that only train."""
+    rows = pd.DataFrame(triples, columns=["head", "tail"]).sample(frac=1, random_state=0)
+    splits = {"valid": rows[:held_out], "test": rows[held_out : 2 * held_out], "train": rows[2 * held_out :]}
+    first, *_, last = [*entities] * 2
+    graph = kglink.Graph.from_tables(
+        {type: pd.DataFrame({"id": ids}) for type, ids in entities.items()},
+        {"has": {"head": first, "tail": last, "predict": "tail", **splits}, **others},
+    )
+    model, output = kglink.LinkPredictor(graph.schema, dim=8), str(folder / "run")
+    args = kglink.TrainingArguments(epochs=2, output=output, wandb={"mode": "disabled"}, rerank=rerank)
+    return model, splits, kglink.Trainer(model, graph, args).train()
+
+
+def train_ring(folder, source):
+    ids = [f"e{n:03}" for n in range(RING)]
+    triples = [(ids[n], ids[(n + 7) % RING]) for n in range(RING)]
+    return train_on(folder, {"e": ids}, triples, 20, {"evidence": [source], "shortlist": 20})
+
+
+def test_a_source_that_is_always_right_is_learned_and_keeps_its_arguments(tmp_path):
+    *_, metrics = train_ring(tmp_path, Ahead(np.int64(7)))
+    assert metrics["train"]["second_stage"]["has"]["learned_from"] == "train"
+    loaded = kglink.LinkPredictor.from_pretrained(tmp_path / "run", custom=[Ahead])
+    assert loaded.evaluate()["mrr"] == metrics["test"]["mrr"] > 0.9
+    assert len({row["score"] for row in loaded.predict("e000", top_k=10)}) == 10
+
+
+def test_a_source_that_would_not_load_as_it_is_is_refused(tmp_path):
+    (source := Ahead(7)).seen = {1: 2}
+    with pytest.raises(kglink.InputError, match="Ahead: cannot save 'seen', a dict"):
+        train_ring(tmp_path, source)
+
+
+def test_the_last_candidate_of_a_query_that_lacks_nothing_is_no_missing_link(tmp_path):
+    people, sides = [f"p{n}" for n in range(900)], ["left", "right"]
+    lives = pd.DataFrame({"head": people, "tail": [f"t{n % 30}" for n in range(900)]})
+    entities = {"person": people, "town": sorted(set(lives["tail"])), "side": sides}
+    triples = [(person, sides[n % 2]) for n, person in enumerate(people)]
+    model, splits, metrics = train_on(
+        tmp_path, entities, triples, 120, True, lives={"head": "person", "tail": "town", "train": lives}
+    )
+    assert metrics["train"]["second_stage"]["has"]["kept"]
+    false = [(person, "has", sides[side == "left"]) for person, side in splits["train"].values[:100]]
+    true = [(person, "has", side) for person, side in splits["test"].values]
+    of_false, of_true = ([row["probability"] for row in model.score(rows)] for rows in (false, true))
+    assert max(of_false) < 0.5 < min(of_true)
 
 
 class Misshapen(NextDoor):

@@ -6,8 +6,8 @@ import numpy as np
 
 from kglink.data.graph import Graph
 from kglink.data.store import Which
-from kglink.evaluation.calibration.logistic import Fitted, Logistic, calibration_error
 from kglink.ranking.catalogue import Catalogue
+from kglink.ranking.logistic import Fitted, Logistic, calibration_error
 from kglink.ranking.second_stage.reranker import final_retriever, has_second_stage
 from kglink.schema import ANSWER, GIVEN, Pair, Side, Split
 from kglink.support.hashing import seed_of

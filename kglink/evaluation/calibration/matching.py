@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kglink.evaluation.calibration.logistic import Fitted, Logistic, calibration_error
 from kglink.ranking.catalogue import Catalogue
+from kglink.ranking.logistic import Fitted, Logistic, calibration_error
 from kglink.ranking.retriever import Retriever, TopK
 from kglink.ranking.second_stage.reranker import final_retriever
 from kglink.schema import ANSWER, GIVEN, Pair, Side, Split

@@ -13,13 +13,13 @@ import torch
 from torch import Tensor
 
 from kglink.data.known import KnownAnswers
-from kglink.evaluation.calibration.logistic import minimise
 from kglink.evaluation.calibration.probabilities import FEWEST_TRIPLES
 from kglink.ranking.catalogue import Catalogue
 from kglink.ranking.evidence.base import Evidence
 from kglink.ranking.evidence.link_counts import LinkCounts
 from kglink.ranking.evidence.paths import Paths
 from kglink.ranking.exact_scores import QUERY_CHUNK, chunks, exact_arithmetic
+from kglink.ranking.logistic import minimise
 from kglink.ranking.retriever import retriever_for
 from kglink.ranking.score_weights import ScoreWeights
 from kglink.schema import ANSWER, GIVEN, Pair, Side

@@ -20,7 +20,7 @@ def score_and_terms(catalogue: Catalogue, pair: Pair, side: Side, triple: np.nda
     if not isinstance(retriever, Reranker):
         return score, _of_first_stage(retriever.exact, given, relations, answers)
     if terms := _of_trees(retriever, given, relations, answers):
-        rest = "rivals"  # The softmax over the shortlist.
+        rest = "rivals"  # The softmax over the shortlist, and the chance that an answer is missing.
     else:
         terms = _of_first_stage(retriever.exact, given, relations, answers)
         rest = (

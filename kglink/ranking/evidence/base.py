@@ -67,13 +67,15 @@ class Evidence(ABC):
         return []
 
     def save(self) -> dict[str, Any]:
-        """What was fitted, as JSON values or NumPy arrays under keys of the source's own."""
-        return {}
+        """Its state, as JSON values or NumPy arrays under keys of its own. By default, its attributes."""
+        return dict(vars(self))
 
     @classmethod
     def load(cls, record: Mapping[str, Any]) -> Self:
         """The fitted source again, from what `save` returned."""
-        return cls()
+        source = cls.__new__(cls)
+        vars(source).update(record)
+        return source
 
 
 def features_among(proposed: np.ndarray, features: np.ndarray, candidates: np.ndarray) -> np.ndarray:

@@ -1,6 +1,5 @@
 """How many training links of the query's relation a candidate has already."""
 
-from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -88,10 +87,3 @@ class Degrees(LinkCounts):
             columns += [*(groups.find(nodes, way)[1] for way in ways), adjacency.degrees(nodes)]
         columns += [self.means[labels - first], self.means[back - first]]
         return np.stack(np.broadcast_arrays(*columns), -1)
-
-    def save(self) -> dict[str, Any]:
-        return vars(self)
-
-    @classmethod
-    def load(cls, record: Mapping[str, Any]) -> Self:
-        return cls(**record)

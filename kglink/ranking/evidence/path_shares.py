@@ -56,7 +56,8 @@ class PathShares(Paths):
         return np.column_stack([super()._describe(queries, walks, places, rules), *more])
 
     def save(self) -> dict[str, Any]:
-        return vars(self)
+        """As arrays, where a mix keeps its rules in the model's config."""
+        return dict(vars(self))
 
     @classmethod
     def load(cls, record: Mapping[str, Any]) -> Self:

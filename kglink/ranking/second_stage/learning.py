@@ -14,9 +14,17 @@ from kglink.ranking.catalogue import Catalogue
 from kglink.ranking.evidence.base import Evidence, Queries
 from kglink.ranking.exact_scores import QUERY_CHUNK, chunks
 from kglink.ranking.second_stage import shortlists
+from kglink.ranking.second_stage.gaps import fit_gaps
 from kglink.ranking.second_stage.reranker import Reranker, count_ahead
 from kglink.ranking.second_stage.shortlists import CHUNK, Listed, Shortlister, owners_of_columns
-from kglink.ranking.second_stage.stage import FOLDS, SecondStage, fold_of, query_keys
+from kglink.ranking.second_stage.stage import (
+    FOLDS,
+    SecondStage,
+    distinct_queries,
+    fold_of,
+    query_keys,
+    record_of,
+)
 from kglink.ranking.second_stage.trees import Examples, Trees, best_weight, grow
 from kglink.schema import ANSWER, GIVEN, Pair, Side
 from kglink.support.hashing import seed_of, uniform
@@ -24,6 +32,7 @@ from kglink.support.hashing import seed_of, uniform
 FEWEST_TRIPLES, MOST_TRIPLES = 10, 12_000
 ENOUGH_QUERIES = 600  # With fewer validation queries, the trees learn from training triples.
 HELD_OUT_SHARE, MOST_HELD_OUT = 0.1, 1500  # For each fold.
+RANDOM_RIVALS = 16
 SURE_PLACES = 12  # A rival in place p is an example with the probability SURE_PLACES / p.
 Report = dict[str, Any]
 ListMaker = Callable[[np.ndarray, np.ndarray], Listed]
@@ -40,9 +49,11 @@ def fit_second_stage(
     order = np.random.default_rng(seed_of("second stage")).permutation(len(valid))
     asked = valid[np.sort(order[: min(sample or len(valid), MOST_TRIPLES)])]
     sources = [source.fit(graph, world, pair) for source in unfitted]
+    for source in sources:
+        record_of(source)  # One that cannot be saved is refused before the work is done.
     make = partial(Shortlister, catalogue, pair, sources=sources, size=size)
     parts = list(_examples(graph, world, pair, asked, valid, make))
-    of_valid, keys = _joined(parts), [keys for _, keys, *_ in _queries(pair, asked)]
+    of_valid, keys = _joined(parts), [keys for _, keys, *_ in distinct_queries(pair, asked)]
     learned = np.unique(np.concatenate(keys))
     from_valid = len(learned) >= ENOUGH_QUERIES
     examples = of_valid if from_valid else _joined(list(_held_out_examples(catalogue, pair, unfitted, size)))
@@ -53,7 +64,9 @@ def fit_second_stage(
     for fold, own in enumerate([] if from_valid else trees):
         others = of_valid.where(of_valid.folds != fold)
         own.weight = world.gather_objects(best_weight(others, own.predict(others.features)))[0]
-    catalogue.second_stages[pair.name] = SecondStage(size, sources, trees, learned)
+    catalogue.second_stages[pair.name] = SecondStage(
+        size, sources, trees, learned, fit_gaps(catalogue, pair, valid)
+    )
     first, second = _out_of_fold(catalogue, pair, asked)
     report: Report = {"kept": second > first, "first_stage_mrr": first, "mrr": second}
     if not report["kept"]:
@@ -71,15 +84,6 @@ def example_bytes(valid: int, sample: int | None, size: int) -> float:
     return 4 * 80 * (3 * queries * min(size, 5 * SURE_PLACES) + 6 * CHUNK * size)
 
 
-def _queries(pair: Pair, triples: np.ndarray) -> Iterator[tuple[Side, np.ndarray, np.ndarray, np.ndarray]]:
-    """For each trained side, the keys, entities and relations of the triples' distinct queries."""
-    triples = pair.both_ways(np.asarray(triples, np.int64))
-    for side in pair.trained_sides:
-        own = triples[~pair.is_symmetric(triples[:, 1])] if side == "head" else triples
-        keys, rows = np.unique(query_keys(pair, side, own[:, GIVEN[side]], own[:, 1]), return_index=True)
-        yield side, keys, own[rows, GIVEN[side]], own[rows, 1]
-
-
 def _examples(
     graph: Graph,
     world: World,
@@ -89,7 +93,7 @@ def _examples(
     maker: Callable[[Side], ListMaker],
 ) -> Iterator[Examples]:
     """Of the lists that hold one of the `true` triples: those answers, and a sample of their rivals."""
-    for side, all_keys, given, relations in _queries(pair, asked):
+    for side, all_keys, given, relations in distinct_queries(pair, asked):
         make, answers = maker(side), KnownAnswers.in_triples(graph.schema, pair, side, true)
         for chunk in chunks(len(given), CHUNK):
             world.check_stop()
@@ -109,7 +113,8 @@ def _held_out_examples(
 ) -> Iterator[Examples]:
     """Each fold is some training triples, described by evidence from a graph that lacks them.
 
-    The first stage has learned these triples by heart. So it proposes nothing here, and its features are 0.
+    The first stage has learned these triples by heart. So its features are 0 here, and random candidates take
+    the place of its own. Without them, a source that proposes only true answers would teach nothing.
     """
     triples, world = catalogue.graph.triples(pair.name, "train"), catalogue.world
     count = min(int(HELD_OUT_SHARE * len(triples)), MOST_HELD_OUT)
@@ -131,7 +136,11 @@ def _by_evidence_alone(
             Queries(graph, pair, side, given[own], relations[own]),
             graph.known(pair.name, side, "train"),
         )
-        listed = shortlists.shortlist(sources, queries, np.empty((len(queries.given), 0), int), known, size)
+        keys = query_keys(pair, side, given[own], relations[own])[:, None]
+        draws = uniform(keys * RANDOM_RIVALS + np.arange(RANDOM_RIVALS), seed_of("random rivals"))
+        rivals = (draws * graph.schema.entities[pair.answer_type(side)]).astype(np.int64)
+        rivals[known.contains(given[own, None], relations[own, None], rivals)] = -1
+        listed = shortlists.shortlist(sources, queries, rivals, known, size)
         widths = shortlists.LEADING - 1, 2 * len(catalogue.scorers[pair.name])
         return shortlists.with_columns(listed, queries, *(np.zeros((*listed.ids.shape, n)) for n in widths))
 

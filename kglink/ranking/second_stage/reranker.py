@@ -1,7 +1,8 @@
 """The final order of a pair that has a second stage. Evaluation, prediction and calibration all ask here.
 
-Training answers come first, with scores above 1. Next is the shortlist, with its log-softmax under the trees.
-All other candidates follow. Within the first and the last group, the order is the first stage's.
+Training answers come first, with scores above 1. Next is the shortlist, with its log-softmax under the trees
+plus the log of the chance that the query lacks an answer. All other candidates follow. Within the first and
+the last group, the order is the first stage's.
 """
 
 from typing import NamedTuple
@@ -21,6 +22,7 @@ from kglink.ranking.exact_scores import (
     exact_arithmetic,
 )
 from kglink.ranking.retriever import ExactRetriever, Retriever, TopK, retriever_for
+from kglink.ranking.second_stage.gaps import log_chance_of_gap
 from kglink.ranking.second_stage.shortlists import BEST_SCORE, CHUNK, SCORE, Shortlister
 from kglink.ranking.second_stage.stage import query_keys
 from kglink.schema import ANSWER, GIVEN, Pair, Side
@@ -81,8 +83,10 @@ class Reranker(Retriever):
         for chunk in chunks(len(new), CHUNK):
             rows = np.array(new[chunk])
             listed = self.shortlister(given[rows], relations[rows])
-            scores, features = self.stage.scores(keys[rows][world.part(len(rows))], listed), listed.features
-            own = listed.ids.astype(np.int32), scores, features[..., SCORE], features[:, 0, BEST_SCORE]
+            mine, best = rows[world.part(len(rows))], listed.features[:, 0, BEST_SCORE]
+            gaps = log_chance_of_gap(self.stage.gaps, self.exact.asked(given[mine], relations[mine]), best)
+            scores = (self.stage.scores(keys[mine], listed) + gaps[:, None]).astype(np.float32)
+            own = listed.ids.astype(np.int32), scores, listed.features[..., SCORE], best
             moved = (torch.tensor(part, device=world.device) for part in own)
             parts = [world.gather_rows(part, world.split(len(rows))).cpu().numpy() for part in moved]
             remembered |= {(self.stage, key): lists for key, *lists in zip(keys[rows], *parts, strict=True)}

@@ -9,7 +9,7 @@ from kglink.ranking.second_stage.shortlists import LOG_SOFTMAX, RELATION
 
 MOST_TREES, PATIENCE = 400, 20
 FEWEST_LEAVES, MOST_LEAVES, ANSWERS_A_LEAF = 6, 24, 400  # Large trees overfit a few thousand answers.
-WEIGHTS = np.linspace(0, 2, 21)
+WEIGHTS = np.linspace(0, 2, 21).clip(min=0.01)  # Never 0, so that the first stage breaks the trees' ties.
 SETTINGS = {
     "learning_rate": 0.1,
     "max_bin": 63,
@@ -102,7 +102,7 @@ class Trees:
 def best_weight(examples: Examples, rest: np.ndarray | float = 0) -> float:
     """The weight of the first stage that fits best, beside the `rest [n]` of the logits."""
     loss, first = ListLoss(examples), examples.features[:, LOG_SOFTMAX]
-    return float(min(WEIGHTS, key=lambda weight: loss(weight * first + rest)).round(1))
+    return float(min(WEIGHTS, key=lambda weight: loss(weight * first + rest)).round(2))
 
 
 def grow(examples: Examples, fold: int) -> Trees:

@@ -12,6 +12,7 @@ from tests.toy import WORDS, toy_trainer
 
 BENCHMARKS = {
     "wn18rr-complex": "wn18rr",
+    "wn18rr-rerank": "wn18rr",
     "wn18rr-text": "wn18rr",
     "wn18rr-bert": "wn18rr",
     "codex-s": "codex-s",

@@ -1,15 +1,14 @@
 """Each script in scripts/examples, on several processes."""
 
-import json
 import re
 import shutil
 
-import numpy as np
 import torch
 from transformers import AutoConfig, AutoModel, AutoTokenizer
 
 from kglink.example import write_example
 from tests.launch import ROOT, launch
+from tests.questions import write_questions
 from tests.toy import WORDS
 
 
@@ -34,18 +33,7 @@ def test_a_loop_of_ones_own_gives_one_result_on_any_number_of_processes(tmp_path
 
 
 def test_answer_positions(tmp_path, transformer_folder):
-    """In this data an answer starts at the one word that the question and its document have in common."""
-    random, tables = np.random.default_rng(0), {"documents": [], "questions": [], "answers": []}
-    for document in range(150):
-        words = random.choice(WORDS, random.integers(6, 12), replace=False).tolist()
-        tables["documents"].append({"id": f"d{document}", "text": " ".join(words)})
-        for word in words[: 1 + document % 6]:
-            tables["questions"].append({"id": (question := f"d{document}-{word}"), "text": word})
-            tables["answers"].append(
-                {"document": f"d{document}", "question": question, "answer_start": 6 * words.index(word)}
-            )
-    for name, rows in tables.items():
-        (tmp_path / f"{name}.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    write_questions(tmp_path)
     assert len(AutoTokenizer.from_pretrained(transformer_folder).tokenize(" ".join(WORDS))) == len(WORDS)
 
     # A word has like states in any text only if the random model mixes little and ignores positions.

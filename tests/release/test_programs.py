@@ -1,13 +1,11 @@
 """The code blocks and the example scripts of each release run unchanged. `pin.py` takes the snapshots."""
 
 import contextlib
-import json
 import re
 import shutil
 import subprocess
 from pathlib import Path
 
-import numpy as np
 import pytest
 import torch
 from transformers import AutoConfig, AutoModel
@@ -15,9 +13,9 @@ from typer.testing import CliRunner
 
 from kglink.cli import app
 from kglink.config import load_config
+from tests.questions import write_questions
 from tests.release.pin import BLOCK
 from tests.release.snapshots import RELEASES, label, run_in_turn
-from tests.toy import WORDS
 
 PAGES = [page for release in RELEASES for page in sorted(release.glob("pages/*.md"))]
 
@@ -51,19 +49,8 @@ def test_code_blocks(page, example, tmp_path, monkeypatch):
             load_config("block.yaml")
 
 
-def write_questions(folder, transformer):
-    """In this data an answer starts at the one word that the question and its document have in common."""
-    random, tables = np.random.default_rng(0), {"documents": [], "questions": [], "answers": []}
-    for document in range(150):
-        words = random.choice(WORDS, random.integers(6, 12), replace=False).tolist()
-        tables["documents"].append({"id": f"d{document}", "text": " ".join(words)})
-        for word in words[: 1 + document % 6]:
-            tables["questions"].append({"id": (question := f"d{document}-{word}"), "text": word})
-            tables["answers"].append(
-                {"document": f"d{document}", "question": question, "answer_start": 6 * words.index(word)}
-            )
-    for name, rows in tables.items():
-        (folder / f"{name}.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+def write_data_and_model(folder, transformer):
+    write_questions(folder)
 
     # A word has like states in any text only if the random model mixes little and ignores positions.
     torch.manual_seed(0)

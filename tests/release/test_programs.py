@@ -74,7 +74,7 @@ def script(request, example, transformer_folder, tmp_path_factory):
     assert {path.stem for path in scripts.glob("*.py")} == set(arguments)
     for name in arguments:
         (scratch / name).mkdir()
-    write_questions(scratch / "answer_positions", transformer_folder)
+    write_data_and_model(scratch / "answer_positions", transformer_folder)
     jobs = [[scratch / name, scripts / f"{name}.py", *given] for name, given in arguments.items()]
     printed = run_in_turn(jobs, 2, scratch)
 

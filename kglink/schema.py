@@ -8,6 +8,9 @@ import numpy as np
 Side = Literal["head", "tail"]
 Split = Literal["train", "valid", "test"]
 SPLITS: tuple[Split, ...] = ("train", "valid", "test")
+TimeKind = Literal["numbers", "dates"]
+History = Literal["split", "rolling"]
+Cut = Literal["global", "mixed"]
 
 # For the side that a query asks for: the column of a triple that it gives, and the column that answers it.
 GIVEN: dict[Side, int] = {"tail": 0, "head": 2}
@@ -16,7 +19,12 @@ ANSWER: dict[Side, int] = {"tail": 2, "head": 0}
 
 @dataclass(frozen=True)
 class Pair:
-    """The triples from one entity type to another. A relation's number is its place in `relations`."""
+    """The triples from one entity type to another. A relation's number is its place in `relations`.
+
+    `time` says what its times are, where dates count days since 1970. With `repeats`, a link that happens
+    again is a new event. `history` says what a query sees: the earlier splits, or all before its own time.
+    `cut` is "global" if each split ends before the next begins, and None without times or held-out triples.
+    """
 
     name: str
     head: str
@@ -25,6 +33,10 @@ class Pair:
     symmetric: tuple[str, ...] = ()
     predict: Literal["head", "tail", "both"] = "both"
     weight: float = 1.0
+    time: TimeKind | None = None
+    repeats: bool = False
+    history: History = "split"
+    cut: Cut | None = None
 
     @property
     def sides(self) -> tuple[Side, ...]:

@@ -35,6 +35,11 @@ def inspect(source: Source, overrides: Overrides = None, as_json: Json = False) 
         print_table(["entity type", "entities"], report["entities"].items())
         pairs = [(n, p.head, p.tail, *report["pairs"][n].values()) for n, p in graph.schema.pairs.items()]
         print_table(["pair", "head", "tail", "relations", "train", "valid", "test"], pairs)
+        if times := report.get("times"):
+            spans = [
+                (n, part, *span.values()) for n, own in times.items() for part, span in own["spans"].items()
+            ]
+            print_table(["pair", "split", "links", "first time", "last time"], spans)
         first = [(pair, *triple) for pair, triples in report["first_triples"].items() for triple in triples]
         print_table(["pair", "head", "relation", "tail"], first, "The first triples, as they were read")
         print(f"memory for each process: {memory_estimate.summary(parts)}")

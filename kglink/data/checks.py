@@ -1,6 +1,7 @@
 """Warnings about triples that flatter the metrics, or that a model cannot learn from."""
 
 from collections.abc import Callable, Container, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -8,7 +9,8 @@ from kglink.data.importing.diagnostics import MAX_EXAMPLES, Diagnostics
 from kglink.data.importing.external_sort import CHUNK_ROWS
 from kglink.data.mirrors import mirror_warnings, relation_counts
 from kglink.data.ragged import is_among
-from kglink.data.store import Store
+from kglink.data.store import LATER, Store
+from kglink.data.times import spell_time
 from kglink.schema import SPLITS, Pair
 
 Test = Callable[[np.ndarray], np.ndarray]
@@ -36,6 +38,20 @@ def check_triples(graph: Store, streamed: Container[str]) -> list[str]:
         ids = map(repr, entities.ids.take(unseen[:MAX_EXAMPLES]).to_pylist())
         diagnostics.count(f"entities.{name}: entities with no training triple", len(unseen), ids)
     return [*diagnostics.warnings, *mirror_warnings(graph)]
+
+
+def time_spans(graph: Store, pair: Pair) -> dict[str, Any]:
+    """A pair's cut, and the number of links and the first and last time in each of its parts."""
+    parts = [
+        *((split, graph.times(pair.name, split)) for split in SPLITS),
+        (LATER, graph.later(pair.name)[1]),
+    ]
+    spans: dict[str, Any] = {}
+    for part, times in parts:
+        if pair.time and times is not None and len(times):
+            first, last = (spell_time(time, pair.time) for time in (times.min(), times.max()))
+            spans[part] = {"links": len(times), "first": first, "last": last}
+    return {"cut": pair.cut, "spans": spans}
 
 
 def _check_relations(graph: Store, pair: Pair, diagnostics: Diagnostics) -> None:
@@ -86,12 +102,14 @@ def _checks(graph: Store, pair: Pair) -> Iterator[tuple[str, np.ndarray, Test, s
     def is_true(rows: np.ndarray) -> np.ndarray:
         return graph.known(pair.name, "tail", "all").contains(*rows.T)
 
-    advice = "Splits should not overlap."
-    for split in SPLITS[1:]:
-        yield f"{split} triples that are also in train", triples[split], in_train, advice
-    yield "test triples that are also in valid", triples["test"], in_valid, advice
-    advice = "They are easy to predict; `symmetric` keeps both directions in one split."
-    yield "test triples whose reverse is in train", triples["test"], reverse_in_train, advice
+    if not pair.repeats:  # There a link may well happen again. The import compares the times too.
+        advice = "Splits should not overlap."
+        advice += " If a link can happen again, set `repeats: true`." if pair.time else ""
+        for split in SPLITS[1:]:
+            yield f"{split} triples that are also in train", triples[split], in_train, advice
+        yield "test triples that are also in valid", triples["test"], in_valid, advice
+        advice = "They are easy to predict; `symmetric` keeps both directions in one split."
+        yield "test triples whose reverse is in train", triples["test"], reverse_in_train, advice
     for split in SPLITS[1:]:
         what = f"{split} triples with an entity that has no training triple"
         yield what, triples[split], has_unseen, "They count in the metrics."

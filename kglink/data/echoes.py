@@ -17,7 +17,7 @@ def missing_echoes(graph: Graph) -> float:
     gaps, sizes = [], []
     for name, pair in graph.schema.pairs.items():
         train, valid = graph.triples(name, "train"), graph.triples(name, "valid")
-        if len(train) and len(valid):
+        if len(train) and len(valid) and not pair.repeats:  # A repeat would count as its own echo.
             own, held_out = (_keys(pair, _sample(triples)) for triples in (train, valid))
             counts = _links_between(np.concatenate([own, held_out]), pair, train)
             share = (counts[: len(own)] > 1).mean()

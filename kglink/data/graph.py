@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from kglink.data import store
-from kglink.data.checks import check_triples, spell_triple
+from kglink.data.checks import check_triples, spell_triple, time_spans
 from kglink.data.files.layouts import sources_of
 from kglink.data.importing.adapters import pyg_tables, pykeen_tables
 from kglink.data.importing.entity_tables import concatenate, read_new_entities
@@ -27,6 +27,7 @@ from kglink.support.files import atomic, build_once, cache_root, current_folder
 from kglink.support.hashing import digest
 
 PathLike = str | os.PathLike[str]
+TIME_KEYS = ("time", "repeats", "history", "cut")
 
 
 class Graph(Store):
@@ -121,6 +122,8 @@ class Graph(Store):
                 described[f"entities.{name}.{key}"] = content
         for name, pair in self.schema.pairs.items():
             values = {key: list(v) if isinstance(v, tuple) else v for key, v in asdict(pair).items()}
+            if not pair.time:  # Runs of earlier releases know such a pair without these keys.
+                values = {key: value for key, value in values.items() if key not in TIME_KEYS}
             values |= self._manifest.pairs[name].hashes
             if name in self._streams:
                 values["stream"] = self._streams[name].fingerprint
@@ -137,13 +140,15 @@ class Graph(Store):
         return build_once(cache_root() / "derived" / self.fingerprint / digest(key), build)
 
     def report(self) -> dict[str, Any]:
-        """The numbers of entities, relations and triples, and what looks wrong in the data."""
+        """The numbers of entities, relations and triples, the splits' times, and what looks wrong."""
         pairs = {
             name: {"relations": len(pair.relations)} | {s: len(self.triples(name, s)) for s in SPLITS}
             for name, pair in self.schema.pairs.items()
         }
         warnings = [*self._manifest.errors, *self._manifest.warnings, *check_triples(self, self._streams)]
-        return {"entities": dict(self.schema.entities), "pairs": pairs, "warnings": warnings}
+        report = {"entities": dict(self.schema.entities), "pairs": pairs, "warnings": warnings}
+        times = {name: time_spans(self, pair) for name, pair in self.schema.pairs.items() if pair.time}
+        return report | ({"times": times} if times else {})
 
     def first_triples(self) -> dict[str, list[tuple[str, str, str]]]:
         """Each pair's first triples as ids, in the order of its table: they show how it was read."""

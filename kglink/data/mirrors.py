@@ -37,6 +37,8 @@ def mirror_warnings(graph: Store) -> Iterator[str]:
         own, others = pairs[name].relations[relation], pairs[other].relations[copy]
         if is_reversed and own == others:  # These are counted one by one, as reverses.
             continue
+        if pairs[name].repeats:  # Among events, an earlier one between the same two entities is no copy.
+            continue
         if name == other:
             is_alike = is_reversed and sizes[0] >= MIN_SIZE_WITHIN * sizes[1]
             is_copy = is_alike and count >= max(MIN_TRIPLES_WITHIN, MIN_SHARE_WITHIN * total)

@@ -17,7 +17,7 @@ from kglink.errors import InputError, suggest
 from kglink.schema import SPLITS, Schema, Side, Split
 from kglink.support.files import read_json, write_json
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SLICE_ROWS = 1024
 FIRST_TRIPLES = 3
 
@@ -26,6 +26,8 @@ TABLE = "entities/{}/table.arrow"  # one type's table, as an Arrow IPC file
 DEGREE = "entities/{}/degree.npy"  # int64 [n]
 PAIR = "pairs/{}"  # one pair's folder, which holds the rest
 TRIPLES, FALSE_TRIPLES = "{}.npy", "false_{}.npy"  # int32 [n, 3], sorted, for each split
+TIMES = "{}_times.npy"  # float64 [n], for each split of a pair with times
+LATER = "later"  # stands for a split in the names of the files of `Store.later`
 EXTRA = "{}_extra_{}.npy"  # [n], for each split and extra column
 KNOWN = "known_{}_{}.npy"  # int64 [k], the keys of `KnownAnswers`, for each side and `Which`
 
@@ -83,8 +85,20 @@ class Store:
         self._arrays: dict[tuple[Path, str], np.ndarray] = {}
 
     def triples(self, pair: str, split: Split) -> np.ndarray:
-        """int32 [n, 3] head, relation, tail: sorted and distinct."""
+        """int32 [n, 3] head, relation, tail: sorted, and distinct unless the pair has `repeats`."""
         return self._array(self._folder(pair, split), TRIPLES.format(split))
+
+    def times(self, pair: str, split: Split) -> np.ndarray | None:
+        """float64 [n], in the order of `triples`, where equal ones go by time. None for a pair without."""
+        folder = self._folder(pair, split)
+        return self._array(folder, TIMES.format(split)) if self.schema.pairs[pair].time else None
+
+    def later(self, pair: str) -> tuple[np.ndarray, np.ndarray]:
+        """Triples int32 [n, 3] and times [n] that are in no split, as they come after a global cut."""
+        folder = self._folder(pair)
+        if not self.schema.pairs[pair].time:
+            return np.empty((0, 3), np.int32), np.empty(0)
+        return self._array(folder, TRIPLES.format(LATER)), self._array(folder, TIMES.format(LATER))
 
     def extras(self, pair: str, split: Split) -> dict[str, np.ndarray]:
         """Each extra column [n], in the order of `triples`: int64 if its values are whole, else float32."""

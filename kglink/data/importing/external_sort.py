@@ -1,6 +1,7 @@
 """Rows of integers that are spilled to disk, and sorting them in bounded memory."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from uuid import uuid4
 
@@ -39,23 +40,26 @@ class Spill:
         self._path.unlink(missing_ok=True)
         self._length = 0
 
-    def drain_sorted(self) -> Iterator[np.ndarray]:
-        """Empty the spill into chunks sorted by their first column. Of equal keys the first row is kept.
+    def drain_sorted(self, by: int = 1, distinct: int | None = None) -> Iterator[np.ndarray]:
+        """Empty the spill into chunks sorted by their first `by` columns.
 
-        This is a sample sort: rows are dealt to buckets of consecutive keys that each fit in memory.
+        Of rows that agree in those, or in their first `distinct` columns, the first is kept. Rows with the
+        same first column are in one chunk. This is a sample sort: rows are dealt to buckets of consecutive
+        keys that each fit in memory.
         """
-        buckets = self._deal() if len(self) > CHUNK_ROWS else [self]
+        sort = partial(_sorted_distinct, by=by, distinct=distinct or by)
+        buckets = self._deal(sort) if len(self) > CHUNK_ROWS else [self]
         for bucket in buckets:
-            yield from map(_sorted_distinct, bucket.chunks(len(bucket)))
+            yield from map(sort, bucket.chunks(len(bucket)))
             bucket.clear()
 
-    def _deal(self) -> list["Spill"]:
+    def _deal(self, sort: Callable[[np.ndarray], np.ndarray]) -> list["Spill"]:
         random, columns = np.random.default_rng(0), (rows[:, 0] for rows in self.chunks())
         samples = [random.choice(keys, len(keys) * SAMPLES_PER_CHUNK // CHUNK_ROWS) for keys in columns]
         sample = np.sort(np.concatenate(samples))
         bounds = np.unique(sample[SAMPLES_PER_CHUNK // 2 :: SAMPLES_PER_CHUNK // 2])
         buckets = [Spill(self.folder, self.width) for _ in range(len(bounds) + 1)]
-        for rows in map(_sorted_distinct, self.chunks()):
+        for rows in map(sort, self.chunks()):
             parts = np.split(rows, np.searchsorted(rows[:, 0], bounds))
             for bucket, part in zip(buckets, parts, strict=True):
                 bucket.append(part)
@@ -63,6 +67,6 @@ class Spill:
         return buckets
 
 
-def _sorted_distinct(rows: np.ndarray) -> np.ndarray:
-    rows = np.sort(rows, axis=0) if rows.shape[1] == 1 else rows[np.argsort(rows[:, 0], kind="stable")]
-    return rows[np.append(True, rows[1:, 0] != rows[:-1, 0])]
+def _sorted_distinct(rows: np.ndarray, by: int, distinct: int) -> np.ndarray:
+    rows = np.sort(rows, axis=0) if rows.shape[1] == 1 else rows[np.lexsort(rows[:, :by].T[::-1])]
+    return rows[np.append(True, (rows[1:, :distinct] != rows[:-1, :distinct]).any(axis=1))]

@@ -70,6 +70,8 @@ def parse_source(kind: type[S], values: Any, key: str, data_dir: Path) -> S:
     elif not isinstance(values, Mapping | Settings):
         values = {"file": values}
     source = narrow(kind, values) if isinstance(values, kind) else kind.parse(values, key)
+    if isinstance(source, EdgesSource) or (isinstance(source, PairSource) and source.has_triples):
+        source.check_time(key)
     return _with_tables(source, lambda table: _resolve(table, data_dir))
 
 

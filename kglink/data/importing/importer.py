@@ -21,7 +21,7 @@ from kglink.errors import InputError, suggest
 from kglink.schema import SPLITS, Schema
 
 # Part of a store's name. Raise it when the same tables are read differently, so that no old store hides that.
-IMPORT_VERSION = 4
+IMPORT_VERSION = 5
 
 
 def build_store(sources: GraphSource, folder: Path) -> None:
@@ -73,7 +73,7 @@ class _Importer:
             self.diagnostics.count_near_duplicates(builder.vocabulary.added(), f"entities.{name}: ids")
         for pair in self.pairs.values():
             self.diagnostics.count_near_duplicates(pair.relation_names, f"{pair.key}: relations")
-        split_pairs(pairs, sizes)
+        split_pairs(pairs, {name: type.vocabulary for name, type in self.types.items()}, self.diagnostics)
         types = {}
         for number, (name, builder) in enumerate(self.types.items()):
             types[name] = builder.write(folder / TABLE.format(number))
@@ -112,7 +112,7 @@ class _Importer:
         return self.types[name]
 
     def _read_pair(self, pair: PairBuilder, reader: LinkReader, false: bool) -> None:
-        source, diagnostics = pair.source, self.diagnostics
+        source, diagnostics, pair.times = pair.source, self.diagnostics, reader.times
         if source.join and not false:
             for heads, tails in join(pair.head, pair.tail, source.join, pair.key, diagnostics):
                 pair.add_matches(heads, tails)
@@ -127,6 +127,7 @@ class _Importer:
             for head, tail, links in router.route(split):
                 if (head, tail) not in self.edge_pairs:
                     self._add_edge_pair(edges, head, tail)
+                    self.edge_pairs[head, tail].times = router.reader.times
                 self.edge_pairs[head, tail].add(links, split, self.diagnostics)
         if not self.pairs:
             raise InputError("\n".join(self.diagnostics.errors) or "edges: there are no triples")

@@ -1,13 +1,16 @@
 """Where a graph comes from: the settings under `entities`, `pairs`, `nodes` and `edges`."""
 
+import math
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
+from kglink.data import dates
 from kglink.data.importing.conditions import Where
 from kglink.data.tables import TableFormat
-from kglink.schema import SPLITS, Split
+from kglink.errors import InputError
+from kglink.schema import SPLITS, History, Split
 from kglink.support.settings import Settings
 
 # A path, a glob, a list of paths, a DataFrame, a pyarrow Table, a Dataset or an IterableDataset.
@@ -75,22 +78,63 @@ class Separators(Settings):
     tail: str | None = Field(default=None, min_length=1)
 
 
-class SplitSettings(Settings):
-    """How much to hold out: a share below 1, or a number. With `by`, of entities instead of triples."""
+def _size_or_time(value: Any) -> Any:
+    """A date is kept as text, and anything else must be a number."""
+    if dates.is_date(value):
+        return value if isinstance(value, str) else value.isoformat()
+    try:
+        number = None if value is None else float(value)
+    except (TypeError, ValueError, OverflowError):
+        raise ValueError(f"expected a number, or a date such as 2020-01-31 (got {value!r:.80})") from None
+    if number is not None and not 0 <= number < math.inf:
+        raise ValueError(f"expected a number of at least 0 (got {value!r:.80})")
+    return number
 
-    valid: float | None = Field(default=None, ge=0)
-    test: float | None = Field(default=None, ge=0)
+
+SizeOrTime = Annotated[float | str | None, BeforeValidator(_size_or_time)]
+
+
+class SplitSettings(Settings):
+    """How much to hold out: a share below 1, or a number of triples, or of entities with `by` a side.
+
+    By time, each is a share or the split's first time, and `per` cuts each head's or tail's links apart.
+    """
+
+    valid: SizeOrTime = None
+    test: SizeOrTime = None
     seed: int = 0
-    by: Literal["head", "tail"] | None = None
+    by: Literal["head", "tail", "time"] | None = None
+    per: Literal["head", "tail"] | None = None
 
     @model_validator(mode="after")
-    def _check_sizes(self) -> Self:
-        sizes = [self.valid or 0, self.test or 0]
-        if any(size > 1 and size != int(size) for size in sizes):
-            raise ValueError("valid and test are each a share below 1, or a whole number")
-        if sum(size for size in sizes if size < 1) >= 1:
+    def _check_shares(self) -> Self:
+        if sum(self._shares) >= 1:
             raise ValueError("valid and test leave nothing to train on")
         return self
+
+    @property
+    def states_times(self) -> bool:
+        """In a split by time, whether `valid` and `test` are first times."""
+        return any(isinstance(size, str) or (size or 0) >= 1 for size in (self.valid, self.test))
+
+    @property
+    def _shares(self) -> list[float]:
+        return [size for size in (self.valid, self.test) if isinstance(size, float) and 0 < size < 1]
+
+    def check(self, is_timed: bool) -> None:
+        """What the values mean depends on whether the pair has a `time`."""
+        sizes = [self.valid or 0.0, self.test or 0.0]
+        if is_timed and self.by in (None, "time"):
+            if self.states_times and (self._shares or self.per):
+                wanted = "with `per`, valid and test are" if self.per else "give two first times, or two"
+                raise ValueError(f"{wanted} shares below 1")
+            if self.seed:
+                raise ValueError("a split by time draws nothing, so it takes no `seed`")
+        elif self.by == "time" or self.per or any(isinstance(size, str) for size in sizes):
+            needed = "`by: time`" if is_timed else "the pair's `time` column"
+            raise ValueError(f"a split by time, with dates or with `per` needs {needed}")
+        elif any(float(size) > 1 and not float(size).is_integer() for size in sizes):
+            raise ValueError("valid and test are each a share below 1, or a whole number")
 
 
 class FalseTriples(Settings):
@@ -119,6 +163,9 @@ class TripleSource(Settings):
     symmetric: bool | list[str] = False
     predict: Literal["head", "tail", "both"] = "both"
     weight: float = Field(default=1.0, ge=0)
+    time: str | None = Field(default=None, min_length=1)
+    repeats: bool = False
+    history: History | None = None
 
     @field_validator("extras", mode="before")
     @classmethod
@@ -155,6 +202,17 @@ class TripleSource(Settings):
             if size and getattr(self, split) is not None:
                 raise ValueError(f"give the file `{split}` or `split.{split}`, not both")
         return self
+
+    def check_time(self, key: str) -> None:
+        """The settings that depend on `time`. A pair of `edges` has all of them only once it is refined."""
+        for name in ("repeats", "history"):
+            if getattr(self, name) and self.time is None:
+                raise InputError(f"{key}.{name}: needs `time`, the column that says when each link happened")
+        if isinstance(self.split, SplitSettings):
+            try:
+                self.split.check(self.time is not None)
+            except ValueError as error:
+                raise InputError(f"{key}.split: {error}") from None
 
     @property
     def files(self) -> dict[Split, TableSource]:
@@ -195,6 +253,10 @@ class PairSource(TripleSource):
             raise ValueError("give `join` or a file, not both")
         if self.join is not None and (self.extras or self.where):
             raise ValueError("a `join` takes no `extras` or `where`; set `where` on its entity types")
+        if self.join is not None and self.time:
+            raise ValueError("a `join` has no table of links, so it takes no `time`")
+        if self.streaming and self.time:
+            raise ValueError("a stream is not stored, so it cannot have a `time`; leave out one of the two")
         if self.has_triples and (self.head is None or self.tail is None):
             raise ValueError("`head` and `tail` must name the pair's entity types")
         if self.streaming and "train" not in self.files:

@@ -53,6 +53,17 @@ class Vocabulary:
         numbers[[self._numbers[id] for id in self.added()]] = np.arange(self.listed, len(self))
         return numbers
 
+    def places_by_id(self) -> np.ndarray:
+        """For each final number [n], its place among the sorted ids. Whole numbers come first, by value."""
+
+        def key(id: str) -> tuple[bool, int, str, str]:
+            digits = id.lstrip("0")
+            return (False, len(digits), digits, id) if id.isdecimal() else (True, 0, id, id)
+
+        places = np.empty(len(self), np.int64)
+        places[self.final_numbers()[[self._numbers[id] for id in sorted(self, key=key)]]] = range(len(self))
+        return places
+
 
 @dataclass(frozen=True)
 class Slot:
@@ -87,7 +98,10 @@ class Numbering:
     def __call__(
         self, links: Rows, diagnostics: Diagnostics, false: bool = False
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Links [n] -> triples [m, 3] and their extras [m, k]. False links add nothing to the graph."""
+        """Links [n] -> triples [m, 3] and their values [m, k]: the time, if there is one, and the extras.
+
+        False links add nothing to the graph.
+        """
         if "relation" not in links.table.column_names:
             links = links.with_column("relation", pa.repeat(self.name, len(links)))
         triples = np.stack([slot.vocabulary.find(links[role]) for role, slot in self.slots.items()], axis=1)
@@ -112,5 +126,6 @@ class Numbering:
                 if slot.vocabulary.listed:
                     what, added = f"pairs.{self.name}: {slot.problem}", len(slot.vocabulary) - count
                     diagnostics.count(what, added, links.cite(role, new), "They are added, with blank cells.")
-        extras = [links[name].to_numpy() for name in links.table.column_names if name.startswith("extra")]
-        return triples, np.stack(extras, axis=1) if extras else np.empty((len(triples), 0))
+        names = [name for name in links.table.column_names if name.startswith(("time", "extra"))]
+        values = [links[name].to_numpy() for name in names]
+        return triples, np.stack(values, axis=1) if values else np.empty((len(triples), 0))

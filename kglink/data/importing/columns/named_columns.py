@@ -50,4 +50,4 @@ def _mentions(sources: GraphSource) -> Iterator[tuple[TableSource, TableFormat |
         extras = [column for name, column in links.extras.items() if name != "weight"]
         for split, table in links.files.items():
             named = links.extras.values() if split == "train" else extras
-            yield table, links.format, [*triple_names(links), *named]
+            yield table, links.format, [*triple_names(links), *named, *filter(None, [links.time])]

@@ -15,6 +15,7 @@ from kglink.data.importing.selection import column_of, has_column, to_mask
 from kglink.data.importing.sources import TripleSource
 from kglink.data.tables import Rows, Table
 from kglink.data.tables.column_names import find_triple, is_relation, words
+from kglink.errors import InputError
 
 TRUE, FALSE = r"\+?1([.,]0*)?|true|yes", r"0([.,]0*)?|-1([.,]0*)?|false|no"
 LABEL_NAMES = {"label", "labels", "edge label", "truth", "ground truth", "match", "exists"}
@@ -42,18 +43,24 @@ def find_uses(
     }
     extras = {column_of(table, name) for name in source.extras.values() if has_column(table, name)}
     selecting = {column_of(table, name): wanted for name, wanted in where.items()}
-    used = {*chain(*stated.values()), *extras, *selecting}
+    # A table of false triples need not have the time.
+    time = column_of(table, source.time) if source.time and has_column(table, source.time) else None
+    used = {*chain(*stated.values()), *extras, *selecting, time}
     if not stated and (places := find_triple(table.columns)):
         used |= {table.columns[place] for place in places if place is not None}
     spare = [name for name in table.columns if name not in used]
     label = _label(table, spare, bool(stated), train)
 
-    names = _free_columns(table, label, extras, selecting)
+    names = _free_columns(table, {label, time}, extras, selecting)
+    if time and not stated:
+        names = _without_fillers(table, names)
     if stated:
         roles = stated
     elif train and not find_triple(names) and _is_like(names, train()):
         roles = train().roles
     else:
+        if time and len(names) < 2 + any(map(is_relation, names)):
+            raise InputError(f"{table.name}: beside the time in column {time!r}, it lacks a head or a tail")
         trailing = names[3 : MAX_SPARE + 3] or names[2:]
         flags = _binary_columns(table, [name for name in trailing if name in spare])
         guessed = guess_roles(table, names, one_type, {flag.name: _true_value(flag) for flag in flags[:1]})
@@ -63,11 +70,11 @@ def find_uses(
     return Uses(roles, label, table.columns)
 
 
-def _free_columns(table: Table, label: str | None, extras: set[str], where: Where) -> list[str]:
+def _free_columns(table: Table, taken: set[str | None], extras: set[str], where: Where) -> list[str]:
     """The columns that are left for the triples, once those with another use are taken out."""
     # `where` often selects by the relation, so among three columns only a range is another use.
     filters = {name for name, wanted in where.items() if isinstance(wanted, Range) or len(table.columns) > 3}
-    names = [name for name in table.columns if name != label]
+    names = [name for name in table.columns if name not in taken]
     for used in (extras, filters):
         rest = [name for name in names if name not in used]
         if (
@@ -78,6 +85,14 @@ def _free_columns(table: Table, label: str | None, extras: set[str], where: Wher
         ):
             names = rest
     return names
+
+
+def _without_fillers(table: Table, names: list[str]) -> list[str]:
+    """Published files of events have no header, and end each row with a constant such as -1."""
+    if table.has_header or len(names) <= 3:
+        return names
+    fillers = [column.name for column in sample_columns(table, names[3:], MANY_ROWS) if column.distinct <= 1]
+    return [name for name in names if name not in fillers]
 
 
 def is_false(rows: Rows, label: str) -> np.ndarray:

@@ -27,7 +27,7 @@ from kglink.data.tables import Rows, open_table
 from kglink.errors import InputError
 from kglink.schema import Split
 
-REFINABLE = {"head", "tail", "split", "symmetric", "predict", "weight", "relations"}
+REFINABLE = {"head", "tail", "split", "symmetric", "predict", "weight", "relations", "repeats", "history"}
 MAX_TYPES = 1000
 UNKNOWN, AMBIGUOUS = -1, -2
 # The column of types in the files of Neo4j, Neptune and KGX.
@@ -83,6 +83,7 @@ def pair_source(edges: EdgesSource, head: str, tail: str, own: PairSource | None
     for split in ("valid", "test"):
         if split in edges.files and getattr(own.split, split, None):
             raise InputError(f"{key}.split.{split}: `edges.{split}` gives that split already")
+    source.check_time(key)
     return source
 
 
@@ -106,11 +107,11 @@ class Router:
         for type, ids in enumerate(numbers):
             self._type_of[ids] = np.where(self._type_of[ids] == UNKNOWN, type, AMBIGUOUS)
         self._first_heads: dict[tuple[frozenset[str], str], str] = {}
-        self._reader = LinkReader(edges, "edges", dict.fromkeys(SIDES, self._ids), diagnostics, named)
+        self.reader = LinkReader(edges, "edges", dict.fromkeys(SIDES, self._ids), diagnostics, named)
 
     def route(self, split: Split, *, false: bool = False) -> Iterator[tuple[str, str, Rows]]:
         """Head type, tail type and links, in batches."""
-        for links in self._reader.read(split, false=false):
+        for links in self.reader.read(split, false=false):
             heads, tails = (self._types_of(links, side) for side in SIDES)
             names = list(self._types)
             codes = np.where((heads < 0) | (tails < 0), -1, heads * len(names) + tails)

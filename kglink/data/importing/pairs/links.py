@@ -1,7 +1,8 @@
 """From the rows of a table, however untidy, to one link a row.
 
 Links are `Rows` with the string columns `head`, `tail` and perhaps `relation`, `head_type` and
-`tail_type`, none of them blank, and a float column `extra0`, `extra1`, ... for each of the `extras`.
+`tail_type`, none of them blank, and the float columns `time`, if the pair has one, and `extra0`,
+`extra1`, ... for each of the `extras`.
 """
 
 from collections.abc import Iterator, Mapping
@@ -28,6 +29,7 @@ from kglink.data.importing.selection import (
     where_notes,
 )
 from kglink.data.importing.sources import PairSource, Separators, TableSource, TripleSource
+from kglink.data.importing.timing.time_column import TimeColumn
 from kglink.data.importing.vocabulary import Vocabulary
 from kglink.data.store import is_list
 from kglink.data.tables import Rows, Table, open_table
@@ -48,6 +50,7 @@ class LinkReader:
     listed: Mapping[str, Vocabulary]
     diagnostics: Diagnostics
     named: NamedColumns | None = None
+    times: TimeColumn = field(default_factory=TimeColumn)
     _known_uses: dict[Split, Uses] = field(default_factory=dict)
 
     def read(self, split: Split, *, false: bool = False) -> Iterator[Rows]:
@@ -101,7 +104,8 @@ class LinkReader:
     def _links(self, table: Table, where: Where, uses: Uses, split: Split, false: bool) -> Iterator[Rows]:
         key, note = self.key, self.diagnostics.note
         extras = {} if false else self.source.extras
-        roles = uses.roles | _extra_roles(table, extras, split)
+        time = {"time": [column_of(table, self.source.time)]} if self.source.time and not false else {}
+        roles = uses.roles | time | _extra_roles(table, extras, split)
         used = list(chain(*roles.values(), filter(None, [uses.label])))
         unused = {name.casefold() for name in table.columns if name not in used}
         if not false and "weight" not in extras and "weight" in unused:
@@ -118,6 +122,9 @@ class LinkReader:
                     columns = dict(zip(roles, names, strict=True))
                     links = replace(rows, table=rows.table.select(names).rename_columns(list(roles)))
                     if links := self._one_id_a_cell(links, columns):
+                        if time:
+                            times = self.times.read(links, "time", columns["time"])
+                            links = links.with_column("time", pa.array(times))
                         yield _with_numbers(links, columns, list(extras))
         except NoRowsError:
             if is_train:
@@ -149,7 +156,7 @@ class LinkReader:
                         f'one id. `separator: {{{role}: "{mark}"}}` splits them.'
                     )
                 links = _explode(links, role, separator, listed)
-            if not role.startswith("extra"):
+            if not role.startswith(("time", "extra")):
                 texts = cell_texts(links, role) if role.endswith("_type") else links.ids(role, column)
                 links = links.with_column(role, texts)
                 what = f"{self.key}: blank cells in column {column!r}"

@@ -1,7 +1,7 @@
 """One pair during an import: its triples go from provisional numbers, through sorted keys, to the store."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from itertools import islice, product
 from pathlib import Path
 
@@ -11,12 +11,27 @@ from kglink.data.importing.diagnostics import Diagnostics
 from kglink.data.importing.entity_tables import TypeBuilder
 from kglink.data.importing.external_sort import Spill
 from kglink.data.importing.sources import PairSource
+from kglink.data.importing.timing.ticks import to_ticks, to_times
+from kglink.data.importing.timing.time_column import TimeColumn
 from kglink.data.importing.vocabulary import Numbering
 from kglink.data.known import Packing
-from kglink.data.store import EXTRA, FALSE_TRIPLES, FIRST_TRIPLES, KNOWN, TRIPLES, StoredPair, write_array
+from kglink.data.store import (
+    EXTRA,
+    FALSE_TRIPLES,
+    FIRST_TRIPLES,
+    KNOWN,
+    LATER,
+    TIMES,
+    TRIPLES,
+    StoredPair,
+    write_array,
+)
 from kglink.data.tables import Rows
+from kglink.data.times import spell_time
 from kglink.errors import InputError, suggest
 from kglink.schema import GIVEN, SPLITS, Pair, Side, Split
+
+TIME = 1  # In a pair with times, the column of a sorted row that has its tick.
 
 
 class PairBuilder:
@@ -29,7 +44,8 @@ class PairBuilder:
         self.key = f"pairs.{name}"
         listed = source.relations or ([name] if source.streaming else None)
         self.numbering = Numbering(name, head.slot, listed, tail.slot)
-        self._true = {split: Spill(scratch, 3 + len(source.extras)) for split in SPLITS}
+        self.times = TimeColumn()  # The importer puts that of the pair's reader here.
+        self._true = {split: Spill(scratch, 3 + bool(source.time) + len(source.extras)) for split in SPLITS}
         self._false = {split: Spill(scratch, 3) for split in SPLITS}
 
     @property
@@ -37,8 +53,11 @@ class PairBuilder:
         return sorted(self.numbering.relations)
 
     def add(self, links: Rows, split: Split, diagnostics: Diagnostics, *, false: bool = False) -> None:
-        triples, extras = self.numbering(links, diagnostics, false)
-        (self._false if false else self._true)[split].append(np.hstack([triples, extras.view(np.int64)]))
+        triples, values = self.numbering(links, diagnostics, false)
+        bits = values.view(np.int64)
+        if self.source.time and not false:
+            bits[:, 0] = to_ticks(values[:, 0])
+        (self._false if false else self._true)[split].append(np.hstack([triples, bits]))
 
     def add_matches(self, heads: np.ndarray, tails: np.ndarray) -> None:
         if self.source.relations:
@@ -47,7 +66,7 @@ class PairBuilder:
         self._true["train"].append(np.stack([heads, np.full_like(heads, relation), tails], axis=1))
 
     def finish(self, numbers: Mapping[str, np.ndarray], diagnostics: Diagnostics) -> "SortedPair":
-        """Renumber by each type's final `numbers`, sort, and drop repeats."""
+        """Renumber by each type's final `numbers`, sort, and drop duplicates."""
         if not self.source.streaming and not any(map(len, self._true.values())):
             diagnostics.raise_errors()
             skipped = [warning for warning in diagnostics.warnings if warning.startswith(f"{self.key}: ")]
@@ -58,13 +77,20 @@ class PairBuilder:
             raise InputError(f"{self.key}: heads x relations x tails must stay below 2^63; divide the pair")
         packing = Packing(len(relations), len(tails))
 
-        def sort(raw: Spill, what: str) -> Spill:
+        def sort(raw: Spill, what: str, is_timed: bool = False) -> Spill:
             keys = Spill(raw.folder, raw.width - 2)
             for rows in raw.chunks():
                 packed = packing.pack(heads[rows[:, 0]], relations[rows[:, 1]], tails[rows[:, 2]])
                 keys.append(np.column_stack([packed, rows[:, 3:]]))
-            distinct = Spill(raw.folder, keys.width, keys.drain_sorted())
-            advice = "Each counts once" + (", with the extras of its first row." if keys.width > 1 else ".")
+            is_event = is_timed and self.source.repeats
+            distinct = Spill(raw.folder, keys.width, keys.drain_sorted(1 + is_timed, 1 + is_event))
+            advice = "Each counts once" + (
+                ", with the extras of its first row." if keys.width > 1 + is_timed else "."
+            )
+            if is_timed and not is_event:
+                advice = (
+                    "Each counts once, at its earliest time. With `repeats: true`, each time is an event."
+                )
             diagnostics.count(f"{self.key}: duplicate {what}", len(raw) - len(distinct), advice=advice)
             raw.clear()
             return distinct
@@ -73,11 +99,24 @@ class PairBuilder:
         first = [[int(heads[h]), int(relations[r]), int(tails[t])] for h, r, t in islice(read, FIRST_TRIPLES)]
         source = self.source
         within = {split: f" in {split}" if getattr(source, split) is not None else "" for split in SPLITS}
-        true = {split: sort(raw, f"triples{within[split]}") for split, raw in self._true.items()}
+        true = {
+            split: sort(raw, f"triples{within[split]}", bool(source.time))
+            for split, raw in self._true.items()
+        }
         false = {split: sort(raw, f"false triples in {split}") for split, raw in self._false.items()}
         ends, names = (self.head.name, self.tail.name), tuple(self.relation_names)
         pair = Pair(self.name, *ends, names, self._symmetric(), source.predict, source.weight)
-        return SortedPair(pair, source, len(heads), packing, true, false, first)
+        if source.time:
+            history = source.history or ("rolling" if source.repeats else "split")
+            pair = replace(pair, time=self.times.kind, repeats=source.repeats, history=history)
+        later = Spill(true["train"].folder, true["train"].width)
+        done = SortedPair(pair, source, len(heads), packing, true, false, first, later)
+        if pair.time and pair.symmetric and not pair.repeats:
+            for split, spill in true.items():
+                true[split] = Spill(
+                    spill.folder, spill.width, done.lowest_of_reverses(spill, TIME).drain_sorted()
+                )
+        return done
 
     def _symmetric(self) -> tuple[str, ...]:
         names, stated = self.relation_names, self.source.symmetric
@@ -92,7 +131,10 @@ class PairBuilder:
 
 @dataclass(eq=False)
 class SortedPair:
-    """Each split as a spill of distinct, sorted rows: a triple's key, then its extras."""
+    """Each split as a spill of distinct, sorted rows: a triple's key, its tick if any, and its extras.
+
+    `later` has the rows that a global cut keeps out of all splits, and `first_ticks` the stated first times.
+    """
 
     pair: Pair
     source: PairSource
@@ -101,6 +143,8 @@ class SortedPair:
     true: dict[Split, Spill]
     false: dict[Split, Spill]
     first_triples: list[list[int]]
+    later: Spill
+    first_ticks: dict[Split, int] = field(default_factory=dict)
 
     @property
     def ends(self) -> dict[int, str]:
@@ -111,6 +155,49 @@ class SortedPair:
         """The triples [m, 3] of one of this pair's spills, in chunks."""
         return (self.packing.unpack(rows[:, 0]) for rows in spill.chunks())
 
+    def undirected_keys(self, triples: np.ndarray) -> np.ndarray:
+        """triples [m, 3] -> keys [m], the same for both directions of a symmetric triple."""
+        heads, relations, tails = triples[:, 0], triples[:, 1], triples[:, 2]
+        flip = self.pair.is_symmetric(relations) & (heads > tails)
+        return self.packing.pack(np.where(flip, tails, heads), relations, np.where(flip, heads, tails))
+
+    def distribute(self, label: Callable[[np.ndarray], np.ndarray]) -> None:
+        """Move each training row to its split. `label`: rows [m, width] -> places in SPLITS [m]."""
+        pool = self.true["train"]
+        self.true["train"] = Spill(pool.folder, pool.width)
+        for rows in pool.chunks():
+            labels = label(rows)
+            for number, split in enumerate(SPLITS):
+                self.true[split].append(rows[labels == number])
+        pool.clear()
+
+    def lowest_of_reverses(self, spill: Spill, column: int) -> Spill:
+        """The rows of `spill`, in any order, where both directions of a link have the lower of their values.
+
+        With `repeats`, only two of the same time are the directions of one link.
+        """
+        if not self.pair.symmetric:
+            return spill
+        together, result = Spill(spill.folder, 2 + spill.width), Spill(spill.folder, spill.width)
+        for rows in spill.chunks():
+            keys = self.undirected_keys(self.packing.unpack(rows[:, 0]))
+            together.append(np.column_stack([keys, rows[:, TIME] * self.pair.repeats, rows]))
+        spill.clear()
+        for chunk in together.drain_sorted(by=3):
+            rows, firsts = chunk[:, 2:], np.flatnonzero((chunk[1:, :2] == chunk[:-1, :2]).all(axis=1))
+            lower = np.minimum(rows[firsts, column], rows[firsts + 1, column])
+            rows[firsts, column] = rows[firsts + 1, column] = lower
+            result.append(rows)
+        return result
+
+    def span(self, split: Split) -> tuple[int, int] | None:
+        """The first and the last tick of a split that has links."""
+        ends = [(int(rows[:, TIME].min()), int(rows[:, TIME].max())) for rows in self.true[split].chunks()]
+        return (min(first for first, _ in ends), max(last for _, last in ends)) if ends else None
+
+    def spell(self, tick: int) -> str:
+        return spell_time(float(to_times(np.array(tick))), self.pair.time or "numbers")
+
     def write(self, folder: Path) -> StoredPair:
         hashes: dict[str, str] = {}
         extras = list(self.source.extras)
@@ -119,6 +206,11 @@ class SortedPair:
             hashes[split] = write_array(folder / TRIPLES.format(split), true, np.int32, 3)
             path = folder / FALSE_TRIPLES.format(split)
             hashes[f"false_triples.{split}"] = write_array(path, false, np.int32, 3)
+        if self.pair.time:
+            hashes[LATER] = write_array(folder / TRIPLES.format(LATER), self.triples(self.later), np.int32, 3)
+            for part, spill in [*self.true.items(), (LATER, self.later)]:
+                times = (to_times(rows[:, TIME]) for rows in spill.chunks())
+                hashes[f"times.{part}"] = write_array(folder / TIMES.format(part), times, np.float64)
         for number, name in enumerate(extras):
             values = (chunk for split in SPLITS for chunk in self._extra(split, number))
             is_whole = all(((chunk == np.round(chunk)) & (abs(chunk) <= 2**53)).all() for chunk in values)
@@ -126,13 +218,15 @@ class SortedPair:
             for split in SPLITS:
                 path = folder / EXTRA.format(split, number)
                 hashes[f"extras.{name}.{split}"] = write_array(path, self._extra(split, number), dtype)
-        known = {"train": [self.true["train"]], "all": [*self.true.values()], "false": [self.false["train"]]}
+        everything = [*self.true.values(), self.later]
+        known = {"train": [self.true["train"]], "all": everything, "false": [self.false["train"]]}
         for (which, spills), side in product(known.items(), GIVEN):
             write_array(folder / KNOWN.format(side, which), self._known_keys(spills, side), np.int64)
         return StoredPair(extras=extras, heads=self.heads, tails=self.packing.answers, hashes=hashes)
 
     def _extra(self, split: Split, number: int) -> Iterator[np.ndarray]:
-        return (rows.view(np.float64)[:, 1 + number] for rows in self.true[split].chunks())
+        column = 1 + bool(self.pair.time) + number
+        return (rows.view(np.float64)[:, column] for rows in self.true[split].chunks())
 
     def _known_keys(self, spills: list[Spill], side: Side) -> Iterator[np.ndarray]:
         packing = self.packing if side == "tail" else Packing(self.packing.relations, self.heads)

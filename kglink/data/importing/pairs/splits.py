@@ -8,23 +8,29 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 
+from kglink.data.importing.diagnostics import Diagnostics
 from kglink.data.importing.external_sort import Spill
+from kglink.data.importing.pairs.cuts import check_kinds, settle_cuts
 from kglink.data.importing.pairs.pair_builder import SortedPair
+from kglink.data.importing.pairs.split_sizes import held_out_counts
+from kglink.data.importing.pairs.time_splits import split_by_time
 from kglink.data.importing.sources import SplitSettings
-from kglink.errors import InputError
-from kglink.schema import ANSWER, SPLITS
+from kglink.data.importing.vocabulary import Vocabulary
+from kglink.schema import ANSWER
 from kglink.support.hashing import scramble, seed_of
 
-DEFAULT_SHARE = 0.05
-DEFAULT_LIMIT = 20_000
 HASH_BITS = 60
 COVERED = 1 << HASH_BITS
 
 
-def split_pairs(pairs: Sequence[SortedPair], sizes: Mapping[str, int]) -> None:
+def split_pairs(pairs: Sequence[SortedPair], ids: Mapping[str, Vocabulary], diagnostics: Diagnostics) -> None:
     """Move triples from `train` to `valid` and `test`, in each pair whose settings ask for it."""
+    check_kinds(pairs)
+    sizes = {type: len(vocabulary) for type, vocabulary in ids.items()}
     settings = {pair: found for pair in pairs if (found := _settings(pair))}
-    _hold_out_entities({pair: found for pair, found in settings.items() if found.by}, sizes)
+    split_by_time({pair: found for pair, found in settings.items() if found.by == "time"}, ids)
+    _hold_out_entities({pair: found for pair, found in settings.items() if found.by in ANSWER}, sizes)
+    settle_cuts(pairs, diagnostics)
     if by_triple := {pair: found for pair, found in settings.items() if not found.by}:
         _hold_out_triples(by_triple, pairs, sizes)
 
@@ -35,34 +41,14 @@ def _settings(pair: SortedPair) -> SplitSettings | None:
         return None
     if source.split is None and source.file is None and source.join is None:
         return None
-    given: dict[str, int] = {split: 0 for split in ("valid", "test") if split in source.files}
-    return (source.split or SplitSettings()).model_copy(update=given)
-
-
-def _counts(settings: SplitSettings, total: int, key: str) -> tuple[int, int]:
-    """How many of `total` go to validation and to testing. A share takes at least one, but not the last."""
-
-    def count(size: float | None) -> int:
-        if size is None:
-            return min(count(DEFAULT_SHARE), DEFAULT_LIMIT)
-        return max(round(size * total), size > 0) if size < 1 else int(size)
-
-    valid, test = count(settings.valid), count(settings.test)
-    if valid + test >= total and max(settings.valid or 0, settings.test or 0) >= 1:
-        raise InputError(f"{key}.split: holding out {valid + test:,} of {total:,} leaves nothing to train on")
-    test = min(test, max(total - 1, 0))
-    return min(valid, max(total - 1 - test, 0)), test
+    given: dict[str, object] = {split: 0.0 for split in ("valid", "test") if split in source.files}
+    settings = source.split or SplitSettings()
+    return settings.model_copy(update=given | {"by": settings.by or ("time" if source.time else None)})
 
 
 def _distribute(pair: SortedPair, label: Callable[[np.ndarray], np.ndarray]) -> None:
     """Move each training triple to its split. `label`: triples [m, 3] -> places in SPLITS [m]."""
-    pool = pair.true["train"]
-    pair.true["train"] = Spill(pool.folder, pool.width)
-    for rows in pool.chunks():
-        labels = label(pair.packing.unpack(rows[:, 0]))
-        for number, split in enumerate(SPLITS):
-            pair.true[split].append(rows[labels == number])
-    pool.clear()
+    pair.distribute(lambda rows: label(pair.packing.unpack(rows[:, 0])))
 
 
 def _hold_out_entities(pairs: Mapping[SortedPair, SplitSettings], sizes: Mapping[str, int]) -> None:
@@ -75,10 +61,10 @@ def _hold_out_entities(pairs: Mapping[SortedPair, SplitSettings], sizes: Mapping
         linked = np.zeros(sizes[type], bool)
         for pair, settings in group.items():
             for triples in pair.triples(pair.true["train"]):
-                linked[triples[:, ANSWER[settings.by or "head"]]] = True
+                linked[triples[:, 0 if settings.by == "head" else 2]] = True
         entities = np.flatnonzero(linked)
         entities = entities[np.argsort(scramble(entities, seed_of(settings.seed, "held-out entities")))]
-        valid, test = _counts(settings, len(entities), f"pairs.{pair.pair.name}")
+        valid, test = held_out_counts(settings, len(entities), f"pairs.{pair.pair.name}")
         labels = np.zeros(sizes[type], np.int8)
         labels[entities[:test]], labels[entities[test : test + valid]] = 2, 1
         for pair in group:
@@ -126,7 +112,7 @@ def _take_lowest(pair: SortedPair, settings: SplitSettings, anchors: Mapping[str
         return Spill(pool.folder, 1, Spill(pool.folder, 1, chunks).drain_sorted())
 
     order = ranked(map(priorities, pair.triples(pool)))
-    valid, test = _counts(settings, len(order), f"pairs.{pair.pair.name}")
+    valid, test = held_out_counts(settings, len(order), f"pairs.{pair.pair.name}")
     if not valid + test:
         return
     last_held = _nth(order, valid + test)
@@ -142,9 +128,7 @@ def _take_lowest(pair: SortedPair, settings: SplitSettings, anchors: Mapping[str
 
 def _hashes(pair: SortedPair, triples: np.ndarray, seed: int) -> np.ndarray:
     """triples [m, 3] -> int64 [m] below COVERED, the same for both directions of a symmetric triple."""
-    heads, relations, tails = triples[:, 0], triples[:, 1], triples[:, 2]
-    flip = pair.pair.is_symmetric(relations) & (heads > tails)
-    keys = pair.packing.pack(np.where(flip, tails, heads), relations, np.where(flip, heads, tails))
+    keys = pair.undirected_keys(triples)
     return (scramble(keys, seed_of(seed, "held-out triples")) >> np.uint64(64 - HASH_BITS)).view(np.int64)
 
 

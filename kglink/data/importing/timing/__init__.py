@@ -1,0 +1,1 @@
+"""Time during an import: reading its column, and cutting the pairs by it."""

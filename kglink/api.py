@@ -27,6 +27,7 @@ from kglink.model.encoders.base import Encoder as Encoder
 from kglink.model.encoders.catalogue_pass import encode_catalogue as encode_catalogue
 from kglink.model.encoders.embedding import Embedding as Embedding
 from kglink.model.encoders.features.features import Features as Features
+from kglink.model.encoders.links.neighbours import Neighbours as Neighbours
 from kglink.model.encoders.text.ngrams import Ngrams as Ngrams
 from kglink.model.encoders.text.transformer import Transformer as Transformer
 from kglink.model.losses import Adversarial as Adversarial

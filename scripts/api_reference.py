@@ -27,7 +27,7 @@ The page is written by `python scripts/api_reference.py`. To change it, change t
 SECTIONS = {
     "Data": "Graph Schema Entities Ragged",
     "The model": "LinkPredictor Scorer",
-    "Encoders": "Encoder Encoded Embedding Transformer Ngrams Features",
+    "Encoders": "Encoder Encoded Embedding Transformer Ngrams Features Neighbours",
     "Decoders": "Decoder Dot DistMult ComplEx TransE RotatE Rescal MLP",
     "Losses": "Loss Softmax Margin Adversarial",
     "Training": "Trainer TrainingArguments Negatives Callback Metric",

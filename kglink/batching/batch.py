@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from kglink.batching.neighbours.surroundings import Neighbourhood
 from kglink.batching.sampler import Cursor
 from kglink.schema import Side
 
@@ -22,6 +23,7 @@ class Attached:
 
     ids: Tensor
     inputs: dict[str, Tensor]
+    is_foreseen: bool = True  # Whether every process can tell these ids from the step's `Share`.
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,8 @@ class Pool:
 class Batch:
     """Every type and pair of the schema has its entry, empty if this process has none of it.
 
-    entities: for each type, the entities that `pairs` and `Pool.provided` refer to, and no others.
+    entities: for each type, the entities that `pairs` and `Pool.provided` refer to, and no others
+              but those of the `neighbourhoods`.
     pairs:    for each pair, [m, 3]: the head's index in `entities`, the relation, the tail's index.
     extras:   for each pair, its extra columns [m].
     pools:    the candidates of each type that the step asks for on any process.
@@ -52,6 +55,7 @@ class Batch:
     next:     where the sampler goes on after this step.
     per_step: what each of the collate's hooks returned, under its key.
     seed:     a seed for this step on this process, as for dropout.
+    neighbourhoods: the sampled links for each encoder that passes messages, if the model has any.
     """
 
     entities: dict[str, Attached]
@@ -63,6 +67,7 @@ class Batch:
     next: Cursor
     per_step: dict[Any, dict[str, Any]] = field(default_factory=dict)
     seed: int = 0
+    neighbourhoods: dict[Any, Neighbourhood] = field(default_factory=dict)
 
     def to(self, device: torch.device | str) -> "Batch":
         """The batch with its tensors on `device`."""

@@ -16,6 +16,7 @@ import torch
 from torch import Tensor
 
 from kglink.batching.batch import Attached, Batch, Pool
+from kglink.batching.neighbours.surroundings import Surroundings
 from kglink.batching.sampler import Share
 from kglink.data.graph import Graph
 from kglink.data.known import KnownAnswers
@@ -38,6 +39,8 @@ class Collate:
     `inputs` has, for any of the types, named arrays with a row for each entity; a batch gets the rows of its
     own entities. `hooks` are called with the share and the batch, and fill `batch.per_step` under their keys.
     """
+
+    surroundings: Surroundings | None = None  # A model that passes messages sets this.
 
     def __init__(
         self,
@@ -71,8 +74,10 @@ class Collate:
         for type, by_process in share.candidates.items():
             wanted[type].append(by_process[share.rank])
         ids = {type: distinct(np.concatenate(parts)) for type, parts in wanted.items()}
+        # For message passing, also their sampled neighbours, with the links remapped like the triples below.
+        ids, neighbourhoods = self.surroundings.around(share, ids) if self.surroundings else (ids, {})
         entities = {
-            type: Attached(torch.from_numpy(own), take(self.inputs.get(type, {}), own))
+            type: Attached(torch.from_numpy(own), take(self.inputs.get(type, {}), own), not neighbourhoods)
             for type, own in ids.items()
         }
 
@@ -114,6 +119,7 @@ class Collate:
             totals=dict(zip(self.schema.pairs, counts, strict=True)),  # Over all processes.
             next=share.next,
             seed=seed_of(share.seed, share.number, share.rank),
+            neighbourhoods=neighbourhoods,
         )
         for key, hook in self.hooks.items():
             batch.per_step[key] = hook(share, batch)

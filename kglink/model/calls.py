@@ -2,16 +2,16 @@
 
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from kglink.batching.batch import Attached, Batch
+from kglink.batching.batch import Batch
 from kglink.batching.sampler import Share
-from kglink.model.encoders.base import Encoder
+from kglink.model.encoders.base import Encoded, Encoder
 from kglink.schema import Side
 from kglink.support.hashing import seed_of
 
@@ -31,7 +31,7 @@ class Call(NamedTuple):
 
     def step_inputs(self, encoder: Encoder, share: Share, batch: Batch) -> dict[str, Any]:
         """The collate's hook."""
-        entities = Attached(batch.entities[self.type].ids, self._prepared(batch))
+        entities = replace(batch.entities[self.type], inputs=self._prepared(batch))
         return encoder.step_inputs(entities, share, self.type)
 
     def seed(self, batch: Batch, micro_batch: "MicroBatch | None") -> int:
@@ -57,6 +57,22 @@ class MicroBatch:
     def select(self, call: Call, batch: Batch) -> dict[str, Any]:
         inputs, rows = call.inputs(batch), self.rows[call]
         return inputs if rows is None else {name: column[rows] for name, column in inputs.items()}
+
+
+@dataclass(frozen=True)
+class Messages:
+    """Only the passing of messages, from what the other calls have `encoded`, in so many `pieces`."""
+
+    encoded: Mapping[Call, Encoded]
+    pieces: int = 1
+
+    def inputs(self, view: tuple[str, tuple[str, ...]], batch: Batch) -> Tensor:
+        """The sum [n, dim] of a view's encoders. Some id vectors are left out, as for new entities."""
+        (type, names), parts = view, []
+        for call in (Call(type, name) for name in names):
+            vectors, kept = self.encoded[call].vectors, batch.per_step[call].get("kept")
+            parts.append(vectors if kept is None else vectors * kept[:, None])
+        return sum(parts[1:], parts[0])
 
 
 def own_random_state(device: torch.device) -> AbstractContextManager[None]:

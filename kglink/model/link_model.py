@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from itertools import chain, product
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -13,20 +13,23 @@ from torch import Tensor, nn
 
 from kglink.batching.batch import Batch
 from kglink.batching.collate import Collate, Hook, Inputs
+from kglink.batching.neighbours.hops import types_within
+from kglink.batching.neighbours.surroundings import Reach, Surroundings
 from kglink.data.graph import Graph
 from kglink.data.triples import training_triples
 from kglink.distributed.world import World
 from kglink.errors import InputError, suggest, under
-from kglink.model.calls import ANCHOR, Call, MicroBatch, seed_dropout
+from kglink.model.calls import ANCHOR, Call, Messages, MicroBatch, seed_dropout
 from kglink.model.component import Component
 from kglink.model.decoders.base import Decoder
 from kglink.model.encoders.base import Encoded, Encoder
 from kglink.model.encoders.embedding import Embedding
 from kglink.model.encoders.inputs import prepare_inputs
+from kglink.model.encoders.links.neighbours import Neighbours
 from kglink.model.encoders.text.queries import QueryReader
 from kglink.model.fsdp import is_sharded, shard_backbone
 from kglink.model.precision import Precision
-from kglink.model.scorer import Scorer
+from kglink.model.scorer import Scorer, View
 from kglink.model.sharded_table import Table
 from kglink.schema import Pair, Schema, Side
 from kglink.support.hashing import seed_of
@@ -60,8 +63,12 @@ class LinkModel(nn.Module):
         self._inputs: dict[tuple[str, str], Inputs] = {}
         given = _lists(encoders, self.encoders, "encoders", (Encoder,))
         for type in schema.entities:
-            for encoder in given.get(type) or [Embedding()]:
+            for encoder in given.get(type, ()):
                 self._add_encoder(type, encoder)
+            if not self.inputs_view(type)[1]:
+                self._add_encoder(type, Embedding())
+        for reader in self.link_readers().values():
+            reader.labels = 2 * sum(len(pair.relations) for pair in schema.pairs.values())
         given = _lists(decoders, self.scorers, "decoders", (Decoder, Scorer))
         for name, pair in schema.pairs.items():
             for number, item in enumerate(given.get(name) or [Scorer()]):
@@ -73,32 +80,73 @@ class LinkModel(nn.Module):
                 self.scorers[name].append(scorer)
         self.parts = nn.ModuleList(part for _, part in chain(self.each_encoder(), self.each_scorer()))
 
-    def forward(self, batch: Batch, micro_batch: MicroBatch | None = None) -> dict[Call, Encoded]:
-        """Encode the entities and queries in a batch from `collate`, or some of them. Collective."""
-        encoded = {}
-        for call in micro_batch.rows if micro_batch else batch.per_step:
-            inputs = micro_batch.select(call, batch) if micro_batch else call.inputs(batch)
-            seed_dropout(self.world.device, call.seed(batch, micro_batch))
-            encoded[call] = self.encoders[call.type][call.encoder].checked_call(inputs, self.dim)
+    def forward(self, batch: Batch, part: MicroBatch | Messages | None = None) -> dict[Call, Encoded]:
+        """Encode the entities and queries in a batch from `collate`, or do a `part` of that. Collective."""
+        encoded = self._pass_messages(batch, part) if isinstance(part, Messages) else self._call(batch, part)
+        if part is None:
+            encoded |= self._pass_messages(batch, Messages(encoded))
         # DDP starts to reduce when the backward pass reaches one of its weights. This empty slice of one
         # makes sure that it does, on a process that had nothing to encode too.
         anchor = next((weight for weight in self.ddp_weights if weight.requires_grad), None)
         return encoded if anchor is None else encoded | {ANCHOR: Encoded(anchor.flatten()[:0])}
 
+    def _call(self, batch: Batch, micro_batch: MicroBatch | None) -> dict[Call, Encoded]:
+        encoded = {}
+        for call in micro_batch.rows if micro_batch else batch.per_step:
+            inputs = micro_batch.select(call, batch) if micro_batch else call.inputs(batch)
+            seed_dropout(self.world.device, call.seed(batch, micro_batch))
+            encoded[call] = self.encoders[call.type][call.encoder].checked_call(inputs, self.dim)
+        return encoded
+
+    def _pass_messages(self, batch: Batch, messages: Messages) -> dict[Call, Encoded]:
+        """Entities that are attached only as neighbours get zeros, as no triple or pool refers to them."""
+        passed = {}
+        for call, neighbourhood in batch.neighbourhoods.items():
+            seed_dropout(self.world.device, call.seed(batch, None))
+            inputs = [messages.inputs(self.inputs_view(type), batch) for type in neighbourhood.types]
+            sources = inputs[0] if len(inputs) == 1 else torch.cat(inputs)
+            reader = self.link_readers()[call.type, call.encoder]
+            vectors = reader.of_step(sources, neighbourhood, messages.pieces)
+            zeros = vectors.new_zeros(len(batch.entities[call.type].ids), self.dim)
+            passed[call] = Encoded(zeros.index_copy_(0, neighbourhood.targets, vectors))
+        return passed
+
     def collate(self) -> Collate:
         """Attaches what `forward` needs: the inputs of each encoder that a scorer uses, and of queries."""
         inputs: dict[str, dict] = {type: {} for type in self.schema.entities}
         hooks: dict[Call, Hook] = {}
-        for type, names in (view for _, scorer in self.each_scorer() for view in scorer.views.values()):
-            for name in names:
+        reaches: dict[Call, Reach] = {}
+        readers = self.link_readers()
+        for type, name in self.used_encoders():
+            if reader := readers.get((type, name)):
+                reaches[Call(type, name)] = Reach(type, reader.fanout)
+            else:
                 inputs[type] |= {f"{name}/{key}": rows for key, rows in self.inputs(type, name).items()}
                 hooks[Call(type, name)] = partial(Call(type, name).step_inputs, self.encoders[type][name])
         for name, pair in self.schema.pairs.items():
             for (number, scorer), side in product(enumerate(self.scorers[name]), pair.trained_sides):
-                if reader := self.query_reader(scorer, pair, side):
-                    call = Call(pair.given_type(side), reader.encoder.name, (name, number, side))
-                    hooks[call] = reader.step_inputs
-        return Collate(self.graph, inputs, hooks)
+                if queries := self.query_reader(scorer, pair, side):
+                    call = Call(pair.given_type(side), queries.encoder.name, (name, number, side))
+                    hooks[call] = queries.step_inputs
+        collate = Collate(self.graph, inputs, hooks)
+        collate.surroundings = Surroundings(self.graph, reaches) if reaches else None
+        return collate
+
+    def used_encoders(self) -> list[tuple[str, str]]:
+        """The type and name of each encoder whose vectors a scorer uses, or a `Neighbours` that it uses."""
+        views = [view for _, scorer in self.each_scorer() for view in scorer.views.values()]
+        for (type, name), reader in self.link_readers().items():
+            if any(own == type and name in names for own, names in views):
+                views += map(self.inputs_view, types_within(self.schema, type, reader.layers))
+        return list(dict.fromkeys((type, name) for type, names in views for name in names))
+
+    def link_readers(self) -> dict[tuple[str, str], Neighbours]:
+        """The encoders that read links, by type and name."""
+        return {(t, e.name): cast(Neighbours, e) for t, e in self.each_encoder() if e.abilities.reads_links}
+
+    def inputs_view(self, type: str) -> View:
+        """The encoders of a type whose sum is what its entities bring into message passing."""
+        return type, tuple(name for name, e in self.encoders[type].items() if not e.abilities.reads_links)
 
     def _add_encoder(self, type: str, encoder: Encoder) -> None:
         if any(encoder is other for _, other in self.each_encoder()):
@@ -151,8 +199,12 @@ class LinkModel(nn.Module):
         if graph.schema != self.schema:
             raise InputError("the model was made for another schema than this graph's")
         self.graph = graph
+        if self.link_readers() and all(map(graph.stream, self.schema.pairs)):
+            raise InputError(
+                "a `neighbours` encoder reads stored links, and all pairs have `streaming: true`"
+            )
         for type, encoder in self.each_encoder():
-            if not encoder.abilities.by_id:
+            if not (encoder.abilities.by_id or encoder.abilities.reads_links):
                 encoder.columns = encoder.columns or graph.entities[type].columns
             with under(f"{self.key_of(type, encoder)}.columns", leading=True):
                 for column in encoder.columns:

@@ -23,13 +23,14 @@ from kglink.model.decoders.transe import TransE
 from kglink.model.encoders.base import Encoder
 from kglink.model.encoders.embedding import Embedding
 from kglink.model.encoders.features.features import Features
+from kglink.model.encoders.links.neighbours import Neighbours
 from kglink.model.encoders.text.ngrams import Ngrams
 from kglink.model.encoders.text.transformer import Transformer
 from kglink.model.losses import Adversarial, Loss, Margin, Softmax
 from kglink.support.settings import Settings
 
 BUILT_IN: dict[type, tuple[type[Component], ...]] = {
-    Encoder: (Embedding, Features, Ngrams, Transformer),
+    Encoder: (Embedding, Features, Neighbours, Ngrams, Transformer),
     Decoder: (ComplEx, DistMult, Dot, MLP, Rescal, RotatE, TransE),
     Loss: (Adversarial, Margin, Softmax),
 }

@@ -24,6 +24,7 @@ from kglink.model.link_model import LinkModel
 from kglink.model.precision import Precision, autocast
 from kglink.model.scorer import Scorer, View
 from kglink.ranking.function_decoder import FunctionDecoder, TripleFunction
+from kglink.ranking.linked import encode_all_linked, encode_linked
 from kglink.ranking.score_weights import RECORD, ScoreWeights
 from kglink.schema import Pair, Side
 
@@ -184,12 +185,17 @@ class ModelCatalogue(Catalogue):
         if (vectors := self.encoded.get((type, name))) is None:
             if encoder.abilities.by_id and (table := encoder.abilities.table):
                 vectors = table.rows
+            elif encoder.abilities.reads_links:
+                vectors = encode_all_linked(self.model, self.graph, type, name, self.vectors)
             else:
                 vectors = self._encode(encoder, self.model.inputs(type, name), self.model.precision)
         if (old := vectors.total) < len(entities):
             grown = Sharded.zeros(len(entities), (self.model.dim,), self.world)
             grown.local[: len(vectors.local)] = vectors.local
-            if not encoder.abilities.by_id:
+            if encoder.abilities.reads_links:
+                ids = np.arange(old, len(entities))
+                grown.keep(old, encode_linked(self.model, self.graph, type, name, ids, self.vectors))
+            elif not encoder.abilities.by_id:
                 inputs = prepare_inputs(encoder, entities.slice(old, len(entities) - old))
                 for start, rows in self._encode(encoder, inputs, "fp32").blocks():
                     grown.keep(old + start, rows)
@@ -219,7 +225,7 @@ class ModelCatalogue(Catalogue):
 
     def _stored(self) -> list[tuple[str, str, str]]:
         encoders, scorers = enumerate(self.model.each_encoder()), [s for _, s in self.model.each_scorer()]
-        used = {(type, name) for scorer in scorers for type, names in scorer.views.values() for name in names}
+        used = self.model.used_encoders()
         for_queries = {scorer.query.encoder for scorer in scorers if scorer.query}
         return [
             (str(n), type, encoder.name)

@@ -6,6 +6,8 @@ loss. This is gradient caching (Gao et al., 2021), whose gradient is that of the
 
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
+from typing import cast
 
 import numpy as np
 import torch
@@ -14,7 +16,7 @@ from torch import Tensor, nn
 
 from kglink.batching.batch import Batch
 from kglink.batching.division import fill
-from kglink.model.calls import ANCHOR, Call, MicroBatch
+from kglink.model.calls import ANCHOR, Call, Messages, MicroBatch
 from kglink.model.encoders.base import Encoded
 from kglink.model.link_model import LinkModel
 from kglink.training.objective import Objective, QueryLosses, Vectors
@@ -32,6 +34,15 @@ def accumulate(
     cached = {call: _joined(call, micro_batches, parts) for call in batch.per_step}
     del parts
 
+    # Messages pass between entities of all micro-batches, so only now. These layers keep their results alone.
+    unsynced = partial(accelerator.no_sync, model) if objective.model.ddp_weights else nullcontext
+    passed: dict[Call, Encoded] = {}
+    if batch.neighbourhoods:
+        with unsynced(), accelerator.autocast():
+            passed = model(batch, Messages(dict(cached), count))
+        passed.pop(ANCHOR, None)
+        cached |= {call: Encoded(own.vectors.detach().requires_grad_()) for call, own in passed.items()}
+
     # 2. Score some triples at a time against all candidates. Gradients collect in the cached vectors.
     vectors, candidates = objective.exchange(batch, cached)
     total = torch.zeros((), device=objective.model.world.device)
@@ -45,9 +56,11 @@ def accumulate(
     # 3. Encode each micro-batch again, with the same dropout. Backpropagating the sum of vectors * gradients
     # takes those gradients on to the weights. DDP reduces only once, during the last backward pass.
     scale = accelerator.scaler.get_scale() if accelerator.scaler else 1.0  # The gradients have it already.
+    if passed:  # First back through the messages, which adds to the gradients of the vectors that they read.
+        with unsynced():
+            accelerator.backward(sum(_product(passed.pop(call), cached[call]) for call in [*passed]) / scale)
     for micro_batch in micro_batches:
-        waits = bool(objective.model.ddp_weights) and micro_batch is not micro_batches[-1]
-        with accelerator.no_sync(model) if waits else nullcontext():
+        with nullcontext() if micro_batch is micro_batches[-1] else unsynced():
             with accelerator.autocast():
                 encoded = model(batch, micro_batch)
             terms = [encoded.pop(ANCHOR).vectors.sum()] if ANCHOR in encoded else []
@@ -59,6 +72,10 @@ def accumulate(
             if terms := [term for term in terms if term.requires_grad]:
                 accelerator.backward(torch.stack(terms).sum() / scale)
     return total, details
+
+
+def _product(output: Encoded, leaf: Encoded) -> Tensor:
+    return (output.vectors * cast(Tensor, leaf.vectors.grad)).sum()
 
 
 def cut(model: LinkModel, batch: Batch, count: int) -> list[MicroBatch]:

@@ -50,6 +50,7 @@ class Abilities(NamedTuple):
     max_tokens: int = 0  # Where it cuts a text off, if it does. It then counts those in `truncated`.
     states: bool = True  # Whether `forward` may return token states.
     head: Any = None  # Pretrained layers after the backbone, which are trained at its rate but not sharded.
+    reads_links: bool = False  # It is a `Neighbours`: it reads the links, and the other encoders' vectors.
 
 
 class Encoder(Component):

@@ -52,7 +52,7 @@ class Embedding(TableEncoder):
         ids = entities.ids.numpy()
         draws = uniform(ids, seed_of(share.seed, "drop", share.number, type))
         inputs: dict[str, Any] = {"kept": torch.from_numpy(draws >= self.dropout)}
-        if share.processes > 1:
+        if share.processes > 1 and entities.is_foreseen:
             inputs["route"] = Route.planned(ids, *_requests(share, type), share.rank, share.processes)
         return inputs
 

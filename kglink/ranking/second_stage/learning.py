@@ -52,22 +52,22 @@ def fit_second_stage(
     for source in sources:
         record_of(source)  # One that cannot be saved is refused before the work is done.
     make = partial(Shortlister, catalogue, pair, sources=sources, size=size)
-    parts = list(_examples(graph, world, pair, asked, valid, make))
-    of_valid, keys = _joined(parts), [keys for _, keys, *_ in distinct_queries(pair, asked)]
+    parts = list(examples_of(graph, world, pair, asked, valid, make))
+    of_valid, keys = joined(parts), [keys for _, keys, *_ in distinct_queries(pair, asked)]
     learned = np.unique(np.concatenate(keys))
     from_valid = len(learned) >= ENOUGH_QUERIES
-    examples = of_valid if from_valid else _joined(list(_held_out_examples(catalogue, pair, unfitted, size)))
+    examples = of_valid if from_valid else joined(list(_held_out_examples(catalogue, pair, unfitted, size)))
     if len(np.unique(examples.folds)) < FOLDS or len(np.unique(of_valid.folds)) < 2:
         return {"kept": False, "reason": "too few answers reach a shortlist to learn from"}
 
-    trees = _grow_all(world, examples)
+    trees = grow_all(world, examples)
     for fold, own in enumerate([] if from_valid else trees):
         others = of_valid.where(of_valid.folds != fold)
         own.weight = world.gather_objects(best_weight(others, own.predict(others.features)))[0]
     catalogue.second_stages[pair.name] = SecondStage(
         size, sources, trees, learned, fit_gaps(catalogue, pair, valid)
     )
-    first, second = _out_of_fold(catalogue, pair, asked)
+    first, second = out_of_fold(catalogue, pair, asked)
     report: Report = {"kept": second > first, "first_stage_mrr": first, "mrr": second}
     if not report["kept"]:
         del catalogue.second_stages[pair.name]
@@ -84,7 +84,7 @@ def example_bytes(valid: int, sample: int | None, size: int) -> float:
     return 4 * 80 * (3 * queries * min(size, 5 * SURE_PLACES) + 6 * CHUNK * size)
 
 
-def _examples(
+def examples_of(
     graph: Graph,
     world: World,
     pair: Pair,
@@ -122,12 +122,12 @@ def _held_out_examples(
     for fold, rows in enumerate(np.sort(drawn) if count else ()):
         graph = HeldOut(catalogue.graph, pair.name, rows)
         sources = [source.fit(graph, world, pair) for source in unfitted]
-        maker = partial(_by_evidence_alone, catalogue, graph, pair, sources, size)
-        for found in _examples(graph, world, pair, triples[rows], triples[rows], maker):
+        maker = partial(by_evidence_alone, catalogue, graph, pair, sources, size)
+        for found in examples_of(graph, world, pair, triples[rows], triples[rows], maker):
             yield found._replace(lists=found.lists * FOLDS + fold, folds=np.full_like(found.folds, fold))
 
 
-def _by_evidence_alone(
+def by_evidence_alone(
     catalogue: Catalogue, graph: Graph, pair: Pair, sources: Sequence[Evidence], size: int, side: Side
 ) -> ListMaker:
     def make(given: np.ndarray, relations: np.ndarray) -> Listed:
@@ -147,7 +147,7 @@ def _by_evidence_alone(
     return make
 
 
-def _joined(parts: list[Examples]) -> Examples:
+def joined(parts: list[Examples]) -> Examples:
     """With the lists numbered in their order. Empties `parts`, so that memory does not hold them twice."""
     if not parts:
         return Examples._make(np.empty(0) for _ in Examples._fields)
@@ -156,7 +156,7 @@ def _joined(parts: list[Examples]) -> Examples:
     return examples._replace(lists=np.cumsum(np.diff(examples.lists, prepend=-1) != 0))
 
 
-def _grow_all(world: World, examples: Examples) -> list[Trees]:
+def grow_all(world: World, examples: Examples) -> list[Trees]:
     """The processes take the folds in turn."""
     grown = []
     for first in range(0, FOLDS, world.size):
@@ -166,7 +166,7 @@ def _grow_all(world: World, examples: Examples) -> list[Trees]:
     return [Trees(*found) for found in grown[:FOLDS]]
 
 
-def _out_of_fold(catalogue: Catalogue, pair: Pair, asked: np.ndarray) -> tuple[float, float]:
+def out_of_fold(catalogue: Catalogue, pair: Pair, asked: np.ndarray) -> tuple[float, float]:
     """The MRRs of the first and the second stage within the shortlists. An answer outside counts as 0."""
     valid, totals = catalogue.graph.triples(pair.name, "valid"), np.zeros(2)
     for side in pair.sides:

@@ -61,9 +61,22 @@ def classification_metrics(catalogue: Catalogue, classifiers: dict[str, Fitted],
     return {
         "accuracy": float((called == truth).mean()),
         "f1": float(2 * (called & truth).sum() / max(called.sum() + truth.sum(), 1)),
+        **(order_metrics(found, truth) if truth.any() else {}),
         "calibration_error": calibration_error(found, truth),
         "brier": float(np.square(found - truth).mean()),
         "triples": len(truth),
+    }
+
+
+def order_metrics(scores: np.ndarray, truth: np.ndarray) -> dict[str, float]:
+    """How well scores [n] put the true triples [n] before the false ones. Equal scores are one threshold."""
+    _, levels = np.unique(-scores, return_inverse=True)
+    true, false = np.bincount(levels, truth), np.bincount(levels, ~truth)
+    behind = false.sum() - false.cumsum() + false / 2
+    precisions = true.cumsum() / (true + false).cumsum()
+    return {
+        "auroc": float(true @ behind / (true.sum() * false.sum())),
+        "average_precision": float(true @ precisions / true.sum()),
     }
 
 

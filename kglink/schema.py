@@ -5,6 +5,8 @@ from typing import Any, Literal
 
 import numpy as np
 
+from kglink.errors import InputError, suggest
+
 Side = Literal["head", "tail"]
 Split = Literal["train", "valid", "test"]
 SPLITS: tuple[Split, ...] = ("train", "valid", "test")
@@ -64,6 +66,11 @@ class Pair:
         """triples [n, 3] -> those, and after them the reverse of each whose relation is symmetric."""
         return np.concatenate([triples, triples[self.is_symmetric(triples[:, 1]), ::-1]])
 
+    @staticmethod
+    def opposite(side: Side) -> Side:
+        """The other side."""
+        return "head" if side == "tail" else "tail"
+
     def given_type(self, side: Side) -> str:
         """The type of the entity in a query that asks for `side`."""
         return self.head if side == "tail" else self.tail
@@ -79,6 +86,17 @@ class Schema:
 
     entities: dict[str, int]
     pairs: dict[str, Pair]
+
+    def pairs_with(self, pair: str | None, relation: str | None) -> list[Pair]:
+        """The pairs that have this name and this relation, where None fits all. There is at least one."""
+        if pair is not None and pair not in self.pairs:
+            raise InputError(f"no pair {pair!r}. {suggest(pair, self.pairs)}")
+        pairs = list(self.pairs.values()) if pair is None else [self.pairs[pair]]
+        if relation is not None and not any(relation in found.relations for found in pairs):
+            known = dict.fromkeys(name for found in pairs for name in found.relations)
+            within = f" in {pair!r}" if pair else ""
+            raise InputError(f"no relation {relation!r}{within}. {suggest(relation, known)}")
+        return [found for found in pairs if relation is None or relation in found.relations]
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)

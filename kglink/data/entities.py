@@ -9,6 +9,9 @@ import pyarrow.compute as pc
 
 from kglink.errors import InputError, suggest
 
+UNKNOWN, AMBIGUOUS = -1, -2
+SCANNED_ROWS = 1 << 16
+
 
 @dataclass(frozen=True)
 class Entities:
@@ -82,6 +85,37 @@ class Entities:
         """String ids [m] -> their entities' numbers [m], -1 where there is none."""
         rows = pc.index_in(ids, value_set=self.ids).fill_null(-1).to_numpy().astype(np.int64)
         return np.where(rows < 0, -1, rows + self.start)
+
+    def identify(self, words: pa.Array, by_name: bool = True) -> np.ndarray:
+        """Ids or names [m] -> numbers [m], or UNKNOWN or AMBIGUOUS. An id wins over a name.
+
+        It scans the memory-mapped ids once, so no index of millions of them is built or kept.
+        """
+        rows = _scan(self.ids, words)
+        is_open = (rows == UNKNOWN) & words.is_valid().to_numpy(zero_copy_only=False)
+        if by_name and self.name_column and is_open.any():
+            rows[is_open] = _scan(self.table[self.name_column], words.filter(is_open), trim=True)
+        return np.where(rows < 0, rows, rows + self.start)
+
+    def blank_rows(self, ids: Sequence[str]) -> pa.Table:
+        """A table of new entities with these ids, and nothing in their other cells."""
+        cells = {field.name: pa.nulls(len(ids), field.type) for field in self.table.schema}
+        return pa.table(cells | {self.id_column: pa.array(ids, pa.string())})
+
+
+def _scan(column: pa.ChunkedArray, words: pa.Array, trim: bool = False) -> np.ndarray:
+    distinct = words.drop_null().unique()
+    rows = np.full(len(distinct) + 1, UNKNOWN)  # The last one serves the blank words.
+    step = max(SCANNED_ROWS, 4 * len(distinct))
+    for start in range(0, len(column) if len(distinct) else 0, step):
+        cells = column.slice(start, step)
+        cells = pc.utf8_trim_whitespace(cells.cast(pa.string())) if trim else cells
+        places = pc.index_in(cells, value_set=distinct).fill_null(-1).to_numpy()
+        found = np.flatnonzero(places >= 0)
+        is_shared = np.bincount(places[found], minlength=len(rows)) + (rows != UNKNOWN) > 1
+        rows[places[found]] = start + found
+        rows[is_shared] = AMBIGUOUS
+    return rows[pc.index_in(words, value_set=distinct).fill_null(-1).to_numpy()]
 
 
 def _text(cell: object) -> str:

@@ -13,16 +13,20 @@ import numpy as np
 import pyarrow as pa
 
 from kglink.data import store
+from kglink.data.additions.added_links import with_added
+from kglink.data.additions.placing import Placer
 from kglink.data.checks import check_triples, spell_triple, time_spans
 from kglink.data.files.layouts import sources_of
 from kglink.data.importing.adapters import pyg_tables, pykeen_tables
 from kglink.data.importing.entity_tables import concatenate, read_new_entities
 from kglink.data.importing.graph_source import GraphSource
 from kglink.data.importing.importer import IMPORT_VERSION, build_store
-from kglink.data.store import FIRST_TRIPLES, Manifest, Store
+from kglink.data.importing.pairs.table_shape import stored_shapes
+from kglink.data.store import FIRST_TRIPLES, Added, Manifest, Store
 from kglink.data.stream import Stream
 from kglink.errors import InputError, suggest
 from kglink.schema import SPLITS
+from kglink.support.console import warn
 from kglink.support.files import atomic, build_once, cache_root, current_folder
 from kglink.support.hashing import digest
 
@@ -34,25 +38,26 @@ class Graph(Store):
     """Entities of several types, and the triples between them. Make one with `from_tables` or `from_path`.
 
     Its arrays are read-only memory maps, which the processes of a machine share. A pickle holds only the
-    folder's name, the sources of streams, and the entities of `with_entities`.
+    folder's name, the sources of streams, and what `with_entities` and `with_triples` added.
     """
 
-    before_additions: "Graph | None" = (
-        None  # The graph to which `with_entities` added. It has the same links.
-    )
+    # The graph to which `with_entities` or `with_triples` added. It has the same links in its splits.
+    before_additions: "Graph | None" = None
 
     def __init__(
         self,
         folder: PathLike,
         streams: Mapping[str, Stream] | None = None,
         newcomers: Mapping[str, pa.Table] | None = None,
+        added: Mapping[str, Added] | None = None,
     ) -> None:
         super().__init__(Path(folder).absolute())
+        self._added = self._added if added is None else dict(added)
         self._streams, self._new_entities = dict(streams or {}), dict(newcomers or {})
-        for name, added in self._new_entities.items():
+        for name, new in self._new_entities.items():
             old = self.entities[name]
-            table = concatenate([old.table, added], f"entities.{name}")
-            self.entities[name] = replace(old, table=table, degree=np.pad(old.degree, (0, len(added))))
+            table = concatenate([old.table, new], f"entities.{name}")
+            self.entities[name] = replace(old, table=table, degree=np.pad(old.degree, (0, len(new))))
         self.schema = replace(self.schema, entities={name: len(e) for name, e in self.entities.items()})
 
     @classmethod
@@ -125,6 +130,8 @@ class Graph(Store):
             if not pair.time:  # Runs of earlier releases know such a pair without these keys.
                 values = {key: value for key, value in values.items() if key not in TIME_KEYS}
             values |= self._manifest.pairs[name].hashes
+            if name in self._added:
+                values[store.ADDED] = store.hash_of(*self._added[name])
             if name in self._streams:
                 values["stream"] = self._streams[name].fingerprint
             described |= {f"pairs.{name}.{key}": value for key, value in values.items() if key != "name"}
@@ -137,7 +144,8 @@ class Graph(Store):
 
     def cached(self, key: Any, build: Callable[[Path], None]) -> Path:
         """A folder for this graph and the JSON-like `key`, which `build` fills once on a machine."""
-        return build_once(cache_root() / "derived" / self.fingerprint / digest(key), build)
+        name = self._fingerprint_of_splits if self._added else self.fingerprint
+        return build_once(cache_root() / "derived" / name / digest(key), build)
 
     def report(self) -> dict[str, Any]:
         """The numbers of entities, relations and triples, the splits' times, and what looks wrong."""
@@ -163,12 +171,21 @@ class Graph(Store):
         """This graph with new entities of `type` after its own. `source` is a table or an `EntitySource`."""
         if type not in self.entities:
             raise InputError(f"no entity type {type!r}. {suggest(type, self.entities)}")
-        table = read_new_entities(self.entities[type], source)
-        if type in self._new_entities:
-            table = concatenate([self._new_entities[type], table], f"entities.{type}")
-        grown = self.__class__(self.folder, self._streams, self._new_entities | {type: table})
-        grown.before_additions = self.before_additions or self
-        return grown
+        return self._grown({type: read_new_entities(self.entities[type], source)}, {})
+
+    def with_triples(self, source: Any, relation: str | None = None, *, pair: str | None = None) -> Self:
+        """This graph with further links, which `added` gives. An unknown id becomes a new entity.
+
+        `source` is a table, or a list of tuples or dicts. `relation` and `pair` stand in for blank cells.
+        """
+        placer = Placer(self.schema, self.entities, stored_shapes(self._manifest))
+        placed = placer.read(source, relation, pair)
+        for message in placer.diagnostics.warnings:
+            warn(message)
+        tables = {
+            type: self.entities[type].blank_rows(list(ids)) for type, ids in placer.newcomers.items() if ids
+        }
+        return self._grown(tables, with_added(self, placed))
 
     def save(self, folder: PathLike, columns: Mapping[str, Sequence[str]] | None = None) -> None:
         """Write a copy that stands alone. With `columns`, a type keeps only those, its ids and its names."""
@@ -183,7 +200,22 @@ class Graph(Store):
         return f"Graph(entities={dict(self.schema.entities)}, pairs={triples})"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return self.__class__, (self.folder, self._streams, self._new_entities)
+        return self.__class__, (self.folder, self._streams, self._new_entities, self._added)
+
+    @cached_property
+    def _fingerprint_of_splits(self) -> str:
+        """What is kept on disk follows from the entities and the splits, so added links leave it valid."""
+        added = {f"pairs.{name}.{store.ADDED}" for name in self._added}
+        return digest({key: value for key, value in self.describe().items() if key not in added})
+
+    def _grown(self, tables: Mapping[str, pa.Table], added: Mapping[str, Added]) -> Self:
+        newcomers = dict(self._new_entities)
+        for type, table in tables.items():
+            parts = [newcomers[type], table] if type in newcomers else [table]
+            newcomers[type] = concatenate(parts, f"entities.{type}").combine_chunks()
+        grown = self.__class__(self.folder, self._streams, newcomers, {**self._added, **added})
+        grown.before_additions = self.before_additions or self
+        return grown
 
     def _copy(self, folder: Path, columns: Mapping[str, Sequence[str]] | None) -> None:
         shutil.copytree(self.folder / "pairs", folder / "pairs")
@@ -199,7 +231,15 @@ class Graph(Store):
             store.write_array(folder / store.DEGREE.format(number), [entities.degree], np.int64)
             changes = {"source": "", "hashes": {column: hashes[column] for column in kept}}
             types[name] = self._manifest.entities[name].model_copy(update=changes)
-        Manifest(graph=self.schema, entities=types, pairs=self._manifest.pairs).write(folder)
+        pairs = {}
+        for number, name in enumerate(self.schema.pairs):
+            (triples, times), own = self.added(name), folder / store.PAIR.format(number)
+            pairs[name] = self._manifest.pairs[name].model_copy(update={"added": len(triples)})
+            if len(triples):
+                store.write_array(own / store.TRIPLES.format(store.ADDED), [triples], np.int32, 3)
+            if len(triples) and times is not None:
+                store.write_array(own / store.TIMES.format(store.ADDED), [times], np.float64)
+        Manifest(graph=self.schema, entities=types, pairs=pairs).write(folder)
 
     def _column_hashes(self, type: str) -> dict[str, str]:
         stored = self._manifest.entities[type].hashes

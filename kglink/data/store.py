@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import numpy.typing as npt
@@ -28,10 +28,12 @@ PAIR = "pairs/{}"  # one pair's folder, which holds the rest
 TRIPLES, FALSE_TRIPLES = "{}.npy", "false_{}.npy"  # int32 [n, 3], sorted, for each split
 TIMES = "{}_times.npy"  # float64 [n], for each split of a pair with times
 LATER = "later"  # stands for a split in the names of the files of `Store.later`
+ADDED = "added"  # the same for `Store.added`, whose files are there only if it has links
 EXTRA = "{}_extra_{}.npy"  # [n], for each split and extra column
 KNOWN = "known_{}_{}.npy"  # int64 [k], the keys of `KnownAnswers`, for each side and `Which`
 
 Which = Literal["train", "all", "false"]
+Added = tuple[np.ndarray, np.ndarray | None]
 
 
 class StoredType(BaseModel):
@@ -39,6 +41,7 @@ class StoredType(BaseModel):
     name_column: str | None
     link_columns: list[str]
     source: str
+    settings: dict[str, Any] = {}  # Its `EntitySource`, where `file` is only the file's name.
     hashes: dict[str, str]
 
 
@@ -48,6 +51,8 @@ class StoredPair(BaseModel):
     heads: int
     tails: int
     hashes: dict[str, str]
+    added: int = 0
+    shape: dict[str, Any] | None = None  # A `TableShape`, if the pair was read from a table.
 
 
 class Manifest(BaseModel):
@@ -83,6 +88,8 @@ class Store:
         self.entities = {name: self._open_type(name, n) for n, name in enumerate(self.schema.entities)}
         self._pair_folders = {name: folder / PAIR.format(n) for n, name in enumerate(self.schema.pairs)}
         self._arrays: dict[tuple[Path, str], np.ndarray] = {}
+        stored = self._manifest.pairs
+        self._added = {name: self._open_added(name) for name in stored if stored[name].added}
 
     def triples(self, pair: str, split: Split) -> np.ndarray:
         """int32 [n, 3] head, relation, tail: sorted, and distinct unless the pair has `repeats`."""
@@ -99,6 +106,12 @@ class Store:
         if not self.schema.pairs[pair].time:
             return np.empty((0, 3), np.int32), np.empty(0)
         return self._array(folder, TRIPLES.format(LATER)), self._array(folder, TIMES.format(LATER))
+
+    def added(self, pair: str) -> Added:
+        """Triples int32 [n, 3] and times [n] or None, as `with_triples` added them. They are in no split."""
+        self._folder(pair)
+        nothing = np.empty((0, 3), np.int32), np.empty(0) if self.schema.pairs[pair].time else None
+        return self._added.get(pair, nothing)
 
     def extras(self, pair: str, split: Split) -> dict[str, np.ndarray]:
         """Each extra column [n], in the order of `triples`: int64 if its values are whole, else float32."""
@@ -120,6 +133,11 @@ class Store:
         table = read_table(self.folder / TABLE.format(number))
         degree, links = read_array(self.folder / DEGREE.format(number)), tuple(stored.link_columns)
         return Entities(name, table, stored.id_column, degree, stored.name_column, stored.source, 0, links)
+
+    def _open_added(self, pair: str) -> Added:
+        folder, is_timed = self._folder(pair), self.schema.pairs[pair].time
+        triples = read_array(folder / TRIPLES.format(ADDED))
+        return triples, read_array(folder / TIMES.format(ADDED)) if is_timed else None
 
     def _folder(self, pair: str, split: str = "train") -> Path:
         if pair not in self._pair_folders:
@@ -158,6 +176,10 @@ def write_array(path: Path, chunks: Iterable[np.ndarray], dtype: npt.DTypeLike, 
         file.seek(0)
         np.lib.format.write_array_header_1_0(file, header | {"shape": (length, *row_shape)})
     return content.hexdigest()[:24]
+
+
+def hash_of(*arrays: np.ndarray | None) -> str:
+    return hashlib.sha256(b"".join(array.tobytes() for array in arrays if array is not None)).hexdigest()[:24]
 
 
 def read_table(path: Path) -> pa.Table:

@@ -128,6 +128,10 @@ class TypeBuilder:
             name_column=self._name_column,
             link_columns=[name for name in table.column_names if name.casefold() in link_columns],
             source=self._origin,
+            settings=self.source.model_dump(
+                mode="json", include={"where", "duplicates", "missing", "format"}, exclude_defaults=True
+            )
+            | ({"file": Path(self.source.file).name} if isinstance(self.source.file, str) else {}),
             hashes=column_hashes(read_table(path)),
         )
 

@@ -1,5 +1,6 @@
 """Building a store from tables. Memory grows with the number of entities, not with triples or texts."""
 
+from collections.abc import Mapping
 from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -15,13 +16,14 @@ from kglink.data.importing.pairs.joins import join
 from kglink.data.importing.pairs.links import LinkReader
 from kglink.data.importing.pairs.pair_builder import PairBuilder, SortedPair
 from kglink.data.importing.pairs.splits import split_pairs
+from kglink.data.importing.pairs.table_shape import TableShape, shapes_of
 from kglink.data.importing.sources import EdgesSource, EntitySource, PairSource
 from kglink.data.store import DEGREE, PAIR, TABLE, Manifest, write_array
 from kglink.errors import InputError, suggest
 from kglink.schema import SPLITS, Schema
 
 # Part of a store's name. Raise it when the same tables are read differently, so that no old store hides that.
-IMPORT_VERSION = 5
+IMPORT_VERSION = 6
 
 
 def build_store(sources: GraphSource, folder: Path) -> None:
@@ -31,12 +33,37 @@ def build_store(sources: GraphSource, folder: Path) -> None:
         importer.write(folder)
 
 
+def write_store(
+    folder: Path,
+    builders: Mapping[str, TypeBuilder],
+    pairs: list[SortedPair],
+    shapes: Mapping[str, TableShape],
+    diagnostics: Diagnostics,
+) -> None:
+    types, sizes = {}, {name: len(builder.vocabulary) for name, builder in builders.items()}
+    for number, (name, builder) in enumerate(builders.items()):
+        types[name] = builder.write(folder / TABLE.format(number))
+        write_array(folder / DEGREE.format(number), [_degree(name, sizes[name], pairs)], np.int64)
+    stored = {pair.pair.name: pair.write(folder / PAIR.format(n)) for n, pair in enumerate(pairs)}
+    for name, shape in shapes.items():
+        stored[name].shape = shape.model_dump(mode="json", exclude_defaults=True)
+    Manifest(
+        graph=Schema(sizes, {pair.pair.name: pair.pair for pair in pairs}),
+        entities=types,
+        pairs=stored,
+        first_triples={pair.pair.name: pair.first_triples for pair in pairs},
+        errors=diagnostics.errors,
+        warnings=diagnostics.warnings,
+    ).write(folder)
+
+
 class _Importer:
     def __init__(self, sources: GraphSource, scratch: Path) -> None:
         self.sources, self.scratch, self.diagnostics = sources, scratch, Diagnostics()
         self.named = NamedColumns(sources)
         self.types: dict[str, TypeBuilder] = {}
         self.pairs: dict[str, PairBuilder] = {}
+        self.readers: dict[str, LinkReader] = {}
         self.edge_pairs: dict[tuple[str, str], PairBuilder] = {}
 
     def read(self) -> None:
@@ -56,6 +83,8 @@ class _Importer:
             self._read_edges(edges, router)
         own = [self._own_pair(name) for name in self.sources.pairs if name not in self.pairs]
         readers = [LinkReader(p.source, p.key, p.numbering.ends, self.diagnostics, self.named) for p in own]
+        self.readers = {name: router.reader for name in self.pairs if self.pairs[name] not in own}
+        self.readers |= {pair.name: reader for pair, reader in zip(own, readers, strict=True)}
         # False triples come last, as they may refer to any entity that a true one brings.
         for false, (pair, reader) in product((False, True), zip(own, readers, strict=True)):
             self._read_pair(pair, reader, false)
@@ -64,7 +93,6 @@ class _Importer:
 
     def write(self, folder: Path) -> None:
         numbers = {name: builder.vocabulary.final_numbers() for name, builder in self.types.items()}
-        sizes = {name: len(values) for name, values in numbers.items()}
         pairs = [builder.finish(numbers, self.diagnostics) for builder in self.pairs.values()]
         for name, builder in self.types.items():
             if not len(builder.vocabulary) and not self.diagnostics.errors:
@@ -74,18 +102,7 @@ class _Importer:
         for pair in self.pairs.values():
             self.diagnostics.count_near_duplicates(pair.relation_names, f"{pair.key}: relations")
         split_pairs(pairs, {name: type.vocabulary for name, type in self.types.items()}, self.diagnostics)
-        types = {}
-        for number, (name, builder) in enumerate(self.types.items()):
-            types[name] = builder.write(folder / TABLE.format(number))
-            write_array(folder / DEGREE.format(number), [_degree(name, sizes[name], pairs)], np.int64)
-        Manifest(
-            graph=Schema(sizes, {pair.pair.name: pair.pair for pair in pairs}),
-            entities=types,
-            pairs={pair.pair.name: pair.write(folder / PAIR.format(n)) for n, pair in enumerate(pairs)},
-            first_triples={pair.pair.name: pair.first_triples for pair in pairs},
-            errors=self.diagnostics.errors,
-            warnings=self.diagnostics.warnings,
-        ).write(folder)
+        write_store(folder, self.types, pairs, shapes_of(self.readers), self.diagnostics)
 
     def _own_pair(self, name: str) -> PairBuilder:
         key, source = f"pairs.{name}", self.sources.pairs[name]

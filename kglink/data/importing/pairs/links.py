@@ -66,6 +66,11 @@ class LinkReader:
             uses = replace(self._find_uses(table, where, is_train=False), label=None)
             yield from self._links(table, where, uses, split, false)
 
+    @property
+    def uses(self) -> Uses | None:
+        """What the columns of the first table that was read are for."""
+        return next(iter(self._known_uses.values()), None)
+
     def _open(self, file: TableSource, where: Where) -> tuple[Table, Where]:
         """A table, and the conditions on it: all but those on a column that only other tables have."""
         table = self._table(file, where)
@@ -155,7 +160,7 @@ class LinkReader:
                         f"{self.key}: cells in column {column!r} look like lists, but each is read as "
                         f'one id. `separator: {{{role}: "{mark}"}}` splits them.'
                     )
-                links = _explode(links, role, separator, listed)
+                links = explode(links, role, separator, listed)
             if not role.startswith(("time", "extra")):
                 texts = cell_texts(links, role) if role.endswith("_type") else links.ids(role, column)
                 links = links.with_column(role, texts)
@@ -181,7 +186,7 @@ def _list_mark(cells: pa.Array, listed: Vocabulary) -> str | None:
     return next((mark for mark in LIST_MARKS if 2 * sum(mark in text for text in texts) > len(texts)), None)
 
 
-def _explode(links: Rows, side: str, separator: str | None, listed: Vocabulary) -> Rows:
+def explode(links: Rows, side: str, separator: str | None, listed: Vocabulary) -> Rows:
     """A row for each item of a list in a cell. An empty list becomes one blank cell."""
     lists = links[side]
     if not is_list(lists.type):

@@ -53,7 +53,10 @@ class PairBuilder:
         return sorted(self.numbering.relations)
 
     def add(self, links: Rows, split: Split, diagnostics: Diagnostics, *, false: bool = False) -> None:
-        triples, values = self.numbering(links, diagnostics, false)
+        self.add_numbered(*self.numbering(links, diagnostics, false), split, false)
+
+    def add_numbered(self, triples: np.ndarray, values: np.ndarray, split: Split, false: bool) -> None:
+        """triples [n, 3], with their values [n, k]: the time, if there is one, and the extras."""
         bits = values.view(np.int64)
         if self.source.time and not false:
             bits[:, 0] = to_ticks(values[:, 0])
@@ -65,9 +68,11 @@ class PairBuilder:
         relation = self.numbering.relations.add_one(self.name)
         self._true["train"].append(np.stack([heads, np.full_like(heads, relation), tails], axis=1))
 
-    def finish(self, numbers: Mapping[str, np.ndarray], diagnostics: Diagnostics) -> "SortedPair":
+    def finish(
+        self, numbers: Mapping[str, np.ndarray], diagnostics: Diagnostics, *, may_be_empty: bool = False
+    ) -> "SortedPair":
         """Renumber by each type's final `numbers`, sort, and drop duplicates."""
-        if not self.source.streaming and not any(map(len, self._true.values())):
+        if not (may_be_empty or self.source.streaming) and not any(map(len, self._true.values())):
             diagnostics.raise_errors()
             skipped = [warning for warning in diagnostics.warnings if warning.startswith(f"{self.key}: ")]
             raise InputError("\n".join([f"{self.key}: there are no triples", *skipped]))

@@ -1,0 +1,1 @@
+"""Further links for a graph that is already made: reading them, numbering them, and keeping them."""

@@ -1,0 +1,74 @@
+"""Which of some further links are news to a graph."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Mapping
+
+import numpy as np
+
+from kglink.data.additions.placing import Placed
+from kglink.data.store import Added, Store
+from kglink.schema import SPLITS, Pair
+
+
+def with_added(graph: Store, placed: Mapping[str, Placed]) -> dict[str, Added]:
+    """All added links of each pair that gets some. A link without a time gets the latest of all."""
+    given = (np.nanmax(times, initial=-np.inf) for _, times in placed.values())
+    latest, added = max([_latest_time(graph), *given]), {}
+    for name, (triples, times) in placed.items():
+        links = _appended(graph, graph.schema.pairs[name], triples, np.where(np.isnan(times), latest, times))
+        if len(links[0]):
+            added[name] = links
+    return added
+
+
+def _latest_time(graph: Store) -> float:
+    """The time of the latest link of any pair, or -inf if there is none."""
+    latest = -np.inf
+    for name, pair in graph.schema.pairs.items():
+        if pair.time:
+            parts = [
+                *(graph.times(name, split) for split in SPLITS),
+                graph.later(name)[1],
+                graph.added(name)[1],
+            ]
+            latest = max(latest, *(times.max(initial=-np.inf) for times in parts if times is not None))
+    return float(latest)
+
+
+def _appended(graph: Store, pair: Pair, triples: np.ndarray, times: np.ndarray) -> Added:
+    """The pair's added links, and after them those of `triples [n, 3]` that the graph lacks, each once."""
+    old, old_times = graph.added(pair.name)
+    is_news = ~_is_stored(graph, pair, triples, times)
+    triples = np.concatenate([old, triples[is_news]]).astype(np.int32)
+    times = np.concatenate([np.zeros(len(old)) if old_times is None else old_times, times[is_news]])
+
+    is_turned = pair.is_symmetric(triples[:, 1]) & (triples[:, 0] > triples[:, 2])
+    keys = np.where(is_turned[:, None], triples[:, ::-1], triples)
+    keys = np.column_stack([keys, times]) if pair.repeats else keys
+    # Of equal links, one that was added before stays, and else the earliest.
+    order = np.lexsort((times, np.arange(len(keys)) >= len(old), *keys.T))
+    is_first = np.ones(len(order), bool)
+    is_first[1:] = (keys[order[1:]] != keys[order[:-1]]).any(axis=1)
+    kept = np.sort(order[is_first])
+    triples, times = triples[kept], times[kept]
+    triples.flags.writeable = times.flags.writeable = False
+    return triples, times if pair.time else None
+
+
+def _is_stored(graph: Store, pair: Pair, triples: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """Without times only the training links are evidence, so a held-out link is news."""
+    found = graph.known(pair.name, "tail", "all" if pair.time else "train").contains(*triples.T)
+    if pair.repeats:
+        parts = [(graph.triples(pair.name, split), graph.times(pair.name, split)) for split in SPLITS]
+        parts.append(graph.later(pair.name))
+        for row in np.flatnonzero(found):
+            links = pair.both_ways(triples[row : row + 1]).tolist()
+            found[row] = any(times[row] in _times_of(link, *part) for link in links for part in parts)
+    return found
+
+
+def _times_of(link: list[int], triples: np.ndarray, times: np.ndarray | None) -> np.ndarray:
+    """When `link` happened, among sorted `triples [n, 3]`."""
+    assert times is not None
+    first, end = (search(triples, link, key=np.ndarray.tolist) for search in (bisect_left, bisect_right))
+    return times[first:end]

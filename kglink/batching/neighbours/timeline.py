@@ -32,7 +32,7 @@ class Timeline:
 def _sort_links(graph: Graph) -> Arrays:
     adjacency, links = Adjacency.of(graph), []
     for name, pair in graph.schema.pairs.items():
-        triples, times = graph.triples(name, "train"), graph.times(name, "train")  # type: ignore[attr-defined]
+        triples, times = graph.triples(name, "train"), graph.times(name, "train")
         times = np.full(len(triples), -np.inf) if times is None else times
         heads, tails = adjacency.nodes(pair.head, triples[:, 0]), adjacency.nodes(pair.tail, triples[:, 2])
         links.append((heads, adjacency.label(name, "tail", triples[:, 1]), tails, times))

@@ -13,13 +13,17 @@ def inspect(source: Source, overrides: Overrides = None, as_json: Json = False) 
     from kglink.distributed.world import World
     from kglink.training.run import memory_estimate
     from kglink.training.run.automatic import Automatic
+    from kglink.training.run.kept_splits import graph_to_train_on
     from kglink.training.run.text_checks import text_warnings
     from kglink.training.setup import fit_model
 
     config = load_config(source, overrides or ())
-    graph = build_graph(config, strict=False)
+    arguments = build_arguments(config)
+    graph = graph_to_train_on(
+        build_graph(config, strict=False), arguments, Automatic(arguments.output).is_resumed
+    )
     report, model, world = graph.report(), build_model(config, graph), World.launched()
-    args, _ = fit_model(model, graph, build_arguments(config), world, Automatic())
+    args, _ = fit_model(model, graph, arguments, world, Automatic())
     parts = memory_estimate.estimate(model, args, world.size)
     report["first_triples"] = graph.first_triples()
     report["warnings"] += text_warnings(model)

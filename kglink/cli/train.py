@@ -35,7 +35,7 @@ def train(
     world = join()
     trainer = build_trainer(config, graph, overwrite)
     if world.is_main:
-        report, args = graph.report(), trainer.args
+        report, args = trainer.graph.report(), trainer.args
         triples = sum(pair["train"] for pair in report["pairs"].values())
         note(f"{sum(report['entities'].values()):,} entities, {triples:,} stored training triples")
         for pair, first in graph.first_triples().items():

@@ -43,6 +43,8 @@ class Graph(Store):
 
     # The graph to which `with_entities` or `with_triples` added. It has the same links in its splits.
     before_additions: "Graph | None" = None
+    keeps_splits = False  # Whether `split_like` made it.
+    _sources: GraphSource | None = None
 
     def __init__(
         self,
@@ -78,8 +80,15 @@ class Graph(Store):
         rows are left out, and `report` lists them.
         """
         sources = GraphSource.parse(entities or {}, pairs or {}, nodes, edges, Path(data_dir))
-        folder = cache_root() / "graphs" / digest(store.FORMAT_VERSION, IMPORT_VERSION, sources.fingerprint())
-        graph = cls(build_once(folder, partial(build_store, sources)))
+        return cls._imported(sources, strict)
+
+    @classmethod
+    def _imported(cls, sources: GraphSource, strict: bool, old: "Graph | None" = None) -> Self:
+        name = digest(
+            store.FORMAT_VERSION, IMPORT_VERSION, sources.fingerprint(), old and old._links_fingerprint
+        )
+        graph = cls(build_once(cache_root() / "graphs" / name, partial(build_store, sources, old=old)))
+        graph._sources, graph.keeps_splits = sources, old is not None
         if strict and graph._manifest.errors:
             raise InputError("\n".join(graph._manifest.errors))
         for name, source in sources.pairs.items():
@@ -111,6 +120,12 @@ class Graph(Store):
         """The graph in PyKEEN `TriplesFactory`s. `settings`, such as `symmetric`, go to its one pair."""
         factories = {"train": train, "valid": valid, "test": test}
         return cls.from_tables(*pykeen_tables(factories, settings))
+
+    def split_like(self, old: "Graph") -> Self:
+        """This graph, with its files split again so that the triples of `old` keep their splits."""
+        if self._sources is None or not self._sources.is_split_here:
+            return self
+        return self._imported(self._sources, strict=False, old=old)
 
     def stream(self, pair: str) -> Stream | None:
         """The training triples of a pair with `streaming: true`, whose `triples(pair, "train")` is empty."""
@@ -207,6 +222,11 @@ class Graph(Store):
         """What is kept on disk follows from the entities and the splits, so added links leave it valid."""
         added = {f"pairs.{name}.{store.ADDED}" for name in self._added}
         return digest({key: value for key, value in self.describe().items() if key not in added})
+
+    @property
+    def _links_fingerprint(self) -> str:
+        """The same for a copy that was saved with fewer columns."""
+        return digest({key: value for key, value in self.describe().items() if ".columns." not in key})
 
     def _grown(self, tables: Mapping[str, pa.Table], added: Mapping[str, Added]) -> Self:
         newcomers = dict(self._new_entities)

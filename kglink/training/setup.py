@@ -1,7 +1,6 @@
 """What happens once before the loop: settle the defaults, make the weights and the sampler."""
 
 import json
-from pathlib import Path
 from typing import Any
 
 from kglink.batching.sampler import Sampler
@@ -17,6 +16,7 @@ from kglink.support.console import note
 from kglink.training.arguments import TrainingArguments, TrainSettings
 from kglink.training.defaults import with_defaults
 from kglink.training.run.automatic import Automatic
+from kglink.training.run.kept_splits import keep_old_graph, warn_of_trained
 from kglink.training.run.warm_start import WarmStart, keep_released_fit, restore_fitted
 
 
@@ -28,10 +28,6 @@ def fit_model(
     Returns `args` with nothing left open, and the words for what decided the precision.
     """
     args = _with_launcher_options(args, world)
-    if args.warm_start and Path(args.warm_start).resolve().is_relative_to(args.output.resolve()):
-        raise InputError(
-            f"train.warm_start: {args.warm_start} is in this run's `output`; choose another output"
-        )
     if not model.is_built:
         given = model.dim or None
         _fit_encoders(model, graph, args.seed, world, choose)
@@ -124,6 +120,8 @@ def make_weights(
             warm_start.keep_fitted(fitted)
         elif world.is_main:
             fitted.unlink(missing_ok=True)
+        if world.is_main and not resuming:
+            keep_old_graph(warm_start.old.graph if warm_start else None, model.graph, args.output)
         model.build(args.seed)
     if not model.is_placed:
         model.place(world, args.seed)
@@ -131,6 +129,7 @@ def make_weights(
         raise InputError("to train a saved model on the launched processes, load it with distributed=True")
     if warm_start:
         warm_start.copy_weights()
+        warn_of_trained(warm_start.old.graph, model.graph)
 
 
 def make_sampler(model: LinkPredictor, args: TrainingArguments) -> Sampler:

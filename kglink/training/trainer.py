@@ -24,6 +24,7 @@ from kglink.training.reporting.display import Display
 from kglink.training.reporting.trackers import Tracker
 from kglink.training.run.automatic import Automatic
 from kglink.training.run.folder import RunFolder
+from kglink.training.run.kept_splits import graph_to_train_on
 from kglink.training.run.memory_estimate import check_fits, estimate
 from kglink.training.run.results import conclude, finished_metrics
 from kglink.training.run.state import State
@@ -57,9 +58,10 @@ class Trainer:
         for name, make, given in (("optimizer", optimizer, "groups"), ("scheduler", scheduler, "optimizer")):
             if make is not None and not callable(make):
                 raise InputError(f"{name}: give a function: lambda {given}: {type(make).__name__}({given})")
-        self.model, self.graph, self.metrics, self.callbacks = model, graph, metrics, callbacks
+        self.model, self.metrics, self.callbacks = model, metrics, callbacks
         self.world, args = World.launched(), args or TrainingArguments()
         self._automatic = Automatic(None if args.overwrite else args.output)
+        self.graph = graph = graph_to_train_on(graph, args, self._automatic.is_resumed)
         self.args, self._precision_by = fit_model(model, graph, args, self.world, self._automatic)
         self._evidence = chosen_sources(self.args.rerank.evidence, graph) if self.args.rerank else []
         check_fits(estimate(model, self.args, self.world.size), self.world)

@@ -90,3 +90,21 @@ def test_a_shared_transformer_with_lora_is_copied(tmp_path, toy_config):
     new.train()
     torch.testing.assert_close(new.model.weights(), old.model.weights())
     torch.testing.assert_close(new.model.embed("topic").vectors, old.model.embed("topic").vectors)
+
+
+def test_old_triples_keep_their_splits_also_in_a_resume(tmp_path, library_run, capsys):
+    source = shutil.copytree(library_run / "model", tmp_path / "source")
+    config, start = grown_library(tmp_path / "data"), [f"train.warm_start={source}"]
+    anew = [f"pairs.{pair}.split.keep=false" for pair in ("wrote", "about")]
+    toy_trainer(config, *start, *anew, "train.epochs=0", f"output={tmp_path / 'anew'}").train()
+    assert "the model of train.warm_start was trained on" in capsys.readouterr().err
+
+    toy_trainer(config, *start, "train.max_steps=1").train()
+    assert "was trained on" not in capsys.readouterr().err
+    shutil.rmtree(source)
+    resumed = toy_trainer(config, *start, "train.max_steps=2")
+    assert resumed.train()["train"]["resumed_from"] == 1
+    old, new = (LinkPredictor.from_pretrained(run).graph for run in (library_run, resumed.args.output))
+    for pair in old.schema.pairs:
+        for split in ("train", "valid", "test"):
+            assert set(links_of(old, pair, [split])) <= set(links_of(new, pair, [split]))

@@ -1,11 +1,11 @@
 """Which of some further links are news to a graph."""
 
-from bisect import bisect_left, bisect_right
 from collections.abc import Mapping
 
 import numpy as np
 
 from kglink.data.additions.placing import Placed
+from kglink.data.importing.pairs.earlier import are_stored
 from kglink.data.store import Added, Store
 from kglink.schema import SPLITS, Pair
 
@@ -57,18 +57,9 @@ def _appended(graph: Store, pair: Pair, triples: np.ndarray, times: np.ndarray) 
 
 def _is_stored(graph: Store, pair: Pair, triples: np.ndarray, times: np.ndarray) -> np.ndarray:
     """Without times only the training links are evidence, so a held-out link is news."""
-    found = graph.known(pair.name, "tail", "all" if pair.time else "train").contains(*triples.T)
-    if pair.repeats:
-        parts = [(graph.triples(pair.name, split), graph.times(pair.name, split)) for split in SPLITS]
-        parts.append(graph.later(pair.name))
-        for row in np.flatnonzero(found):
-            links = pair.both_ways(triples[row : row + 1]).tolist()
-            found[row] = any(times[row] in _times_of(link, *part) for link in links for part in parts)
-    return found
-
-
-def _times_of(link: list[int], triples: np.ndarray, times: np.ndarray | None) -> np.ndarray:
-    """When `link` happened, among sorted `triples [n, 3]`."""
-    assert times is not None
-    first, end = (search(triples, link, key=np.ndarray.tolist) for search in (bisect_left, bisect_right))
-    return times[first:end]
+    if not pair.repeats:
+        return graph.known(pair.name, "tail", "all" if pair.time else "train").contains(*triples.T)
+    parts = [(graph.triples(pair.name, split), graph.times(pair.name, split)) for split in SPLITS]
+    is_symmetric = pair.is_symmetric(triples[:, 1])
+    found = [are_stored(*part, triples, times, is_symmetric) for part in [*parts, graph.later(pair.name)]]
+    return np.any(found, axis=0)

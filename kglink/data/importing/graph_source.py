@@ -56,6 +56,10 @@ class GraphSource:
         states = [_state(source) for source in sources if source]
         return digest(list(self.entities), list(self.pairs), states, self.encoder_columns)
 
+    @property
+    def is_split_here(self) -> bool:
+        return any(source.is_split_here for source in [*self.pairs.values(), self.edges] if source)
+
     def missing(self, type: str) -> str:
         """What becomes of an id that the table of `type` lacks."""
         own = self.entities.get(type, EntitySource())

@@ -18,7 +18,7 @@ from kglink.data.importing.pairs.pair_builder import PairBuilder, SortedPair
 from kglink.data.importing.pairs.splits import split_pairs
 from kglink.data.importing.pairs.table_shape import TableShape, shapes_of
 from kglink.data.importing.sources import EdgesSource, EntitySource, PairSource
-from kglink.data.store import DEGREE, PAIR, TABLE, Manifest, write_array
+from kglink.data.store import DEGREE, PAIR, TABLE, Manifest, Store, write_array
 from kglink.errors import InputError, suggest
 from kglink.schema import SPLITS, Schema
 
@@ -26,11 +26,12 @@ from kglink.schema import SPLITS, Schema
 IMPORT_VERSION = 6
 
 
-def build_store(sources: GraphSource, folder: Path) -> None:
+def build_store(sources: GraphSource, folder: Path, old: Store | None = None) -> None:
+    """The triples that `old` has keep their splits."""
     with TemporaryDirectory(dir=folder) as scratch:
         importer = _Importer(sources, Path(scratch))
         importer.read()
-        importer.write(folder)
+        importer.write(folder, old)
 
 
 def write_store(
@@ -91,7 +92,7 @@ class _Importer:
         if edges:
             self._read_false_edges(edges, router)
 
-    def write(self, folder: Path) -> None:
+    def write(self, folder: Path, old: Store | None) -> None:
         numbers = {name: builder.vocabulary.final_numbers() for name, builder in self.types.items()}
         pairs = [builder.finish(numbers, self.diagnostics) for builder in self.pairs.values()]
         for name, builder in self.types.items():
@@ -101,7 +102,9 @@ class _Importer:
             self.diagnostics.count_near_duplicates(builder.vocabulary.added(), f"entities.{name}: ids")
         for pair in self.pairs.values():
             self.diagnostics.count_near_duplicates(pair.relation_names, f"{pair.key}: relations")
-        split_pairs(pairs, {name: type.vocabulary for name, type in self.types.items()}, self.diagnostics)
+        split_pairs(
+            pairs, {name: type.vocabulary for name, type in self.types.items()}, self.diagnostics, old
+        )
         write_store(folder, self.types, pairs, shapes_of(self.readers), self.diagnostics)
 
     def _own_pair(self, name: str) -> PairBuilder:

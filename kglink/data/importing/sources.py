@@ -98,6 +98,7 @@ class SplitSettings(Settings):
     """How much to hold out: a share below 1, or a number of triples, or of entities with `by` a side.
 
     By time, each is a share or the split's first time, and `per` cuts each head's or tail's links apart.
+    With `keep`, the triples that the model of a warm start knows stay in the splits that they had there.
     """
 
     valid: SizeOrTime = None
@@ -105,6 +106,7 @@ class SplitSettings(Settings):
     seed: int = 0
     by: Literal["head", "tail", "time"] | None = None
     per: Literal["head", "tail"] | None = None
+    keep: bool = True
 
     @model_validator(mode="after")
     def _check_shares(self) -> Self:
@@ -221,6 +223,11 @@ class TripleSource(Settings):
         return {split: table for split, table in zip(SPLITS, tables, strict=True) if table is not None}
 
     @property
+    def is_split_here(self) -> bool:
+        """Whether the import holds some of the triples out, where the user has not done so."""
+        return self.split != "none" and (self.split is not None or self.file is not None)
+
+    @property
     def false_files(self) -> dict[Split, TableSource]:
         tables = {split: getattr(self.false_triples, split) for split in SPLITS}
         return {split: table for split, table in tables.items() if table is not None}
@@ -264,6 +271,11 @@ class PairSource(TripleSource):
         if self.streaming and isinstance(self.split, SplitSettings):
             raise ValueError("a stream cannot be split; give `valid` and `test` as files")
         return self
+
+    @property
+    def is_split_here(self) -> bool:
+        is_joined = self.join is not None and self.split != "none"
+        return not self.streaming and (is_joined or super().is_split_here)
 
     @property
     def has_triples(self) -> bool:

@@ -47,6 +47,10 @@ class Vocabulary:
         """The ids that were not listed, sorted."""
         return sorted(islice(self._numbers, self.listed, None))
 
+    def final_ids(self) -> pa.Array:
+        """All ids, in the order of their final numbers."""
+        return pa.array([*islice(self._numbers, self.listed), *self.added()], pa.string())
+
     def final_numbers(self) -> np.ndarray:
         """For each number [n], the one that it has once the added ids are sorted."""
         numbers = np.arange(len(self))

@@ -10,6 +10,7 @@ import numpy as np
 from kglink.data.importing.diagnostics import Diagnostics
 from kglink.data.importing.entity_tables import TypeBuilder
 from kglink.data.importing.external_sort import Spill
+from kglink.data.importing.pairs.earlier import NEW, EarlierSplits
 from kglink.data.importing.sources import PairSource
 from kglink.data.importing.timing.ticks import to_ticks, to_times
 from kglink.data.importing.timing.time_column import TimeColumn
@@ -150,6 +151,8 @@ class SortedPair:
     first_triples: list[list[int]]
     later: Spill
     first_ticks: dict[Split, int] = field(default_factory=dict)
+    earlier: EarlierSplits | None = None
+    kept_splits: tuple[int, ...] = ()  # The places in SPLITS of those that keep their earlier triples.
 
     @property
     def ends(self) -> dict[int, str]:
@@ -165,6 +168,14 @@ class SortedPair:
         heads, relations, tails = triples[:, 0], triples[:, 1], triples[:, 2]
         flip = self.pair.is_symmetric(relations) & (heads > tails)
         return self.packing.pack(np.where(flip, tails, heads), relations, np.where(flip, heads, tails))
+
+    def earlier_labels(self, rows: np.ndarray) -> np.ndarray:
+        """rows [m, width] -> the places in SPLITS [m] that they keep from an earlier graph, or NEW."""
+        if self.earlier is None:
+            return np.full(len(rows), NEW)
+        times = to_times(rows[:, TIME]) if self.pair.time else None
+        labels = self.earlier.of(self.pair, self.packing.unpack(rows[:, 0]), times)
+        return np.where((labels == NEW) | np.isin(labels, self.kept_splits), labels, 0)
 
     def distribute(self, label: Callable[[np.ndarray], np.ndarray]) -> None:
         """Move each training row to its split. `label`: rows [m, width] -> places in SPLITS [m]."""

@@ -1,5 +1,8 @@
 """How many triples or entities a split holds out."""
 
+import math
+from collections.abc import Sequence
+
 from kglink.data.importing.sources import SplitSettings
 from kglink.errors import InputError
 
@@ -21,3 +24,14 @@ def held_out_counts(settings: SplitSettings, total: int, key: str) -> tuple[int,
         raise InputError(f"{key}.split: holding out {valid + test:,} of {total:,} leaves nothing to train on")
     test = min(test, max(total - 1, 0))
     return min(valid, max(total - 1 - test, 0)), test
+
+
+def further_counts(settings: SplitSettings, kept: Sequence[int], new: int, key: str) -> tuple[int, int]:
+    """How many of the `new` ones go to validation and to testing, beside those `kept` in each split.
+
+    A split gets no more than its share of them, or else a small addition might never be trained on.
+    """
+    total = sum(kept) + new
+    wanted = zip(held_out_counts(settings, total, key), kept[1:], strict=True)
+    valid, test = (min(max(count - has, 0), math.ceil(count * new / max(total, 1))) for count, has in wanted)
+    return min(valid, new - test), test

@@ -6,6 +6,7 @@ from fractions import Fraction
 import numpy as np
 
 from kglink.data.importing.external_sort import Spill
+from kglink.data.importing.pairs.earlier import NEW
 from kglink.data.importing.pairs.pair_builder import TIME, SortedPair
 from kglink.data.importing.pairs.split_sizes import DEFAULT_SHARE, held_out_counts
 from kglink.data.importing.sources import SplitSettings
@@ -29,7 +30,7 @@ def split_by_time(pairs: Mapping[SortedPair, SplitSettings], ids: Mapping[str, V
         if settings.states_times:
             _cut_at_stated_times(group, settings)
         else:
-            _cut_at(group, *_first_ticks(group, settings))
+            _cut_at(group, *_as_before(group, *_first_ticks(group, settings)))
 
 
 def _cut_at(group: Sequence[SortedPair], valid: int, test: int) -> list[int]:
@@ -44,6 +45,18 @@ def _cut_at(group: Sequence[SortedPair], valid: int, test: int) -> list[int]:
     for pair in group:
         pair.distribute(label)
     return counts.tolist()
+
+
+def _as_before(group: Sequence[SortedPair], valid: int, test: int) -> tuple[int, int]:
+    """The ticks nearest to these at which the links of an earlier graph stay in their splits."""
+    firsts, ends = np.full(len(SPLITS), NEVER), np.full(len(SPLITS), -NEVER)
+    for pair in group:
+        for rows in pair.true["train"].chunks() if pair.earlier else ():
+            labels = pair.earlier_labels(rows)
+            np.minimum.at(firsts, labels[labels != NEW], rows[labels != NEW, TIME])
+            np.maximum.at(ends, labels[labels != NEW], rows[labels != NEW, TIME] + 1)
+    # If the earlier splits were not cut by time, no cut keeps them all. Then no trained link is held out.
+    return int(max(min(valid, firsts[1]), ends[0])), int(max(min(test, firsts[2]), *ends[:2]))
 
 
 def _cut_at_stated_times(group: Sequence[SortedPair], settings: SplitSettings) -> None:
@@ -132,12 +145,26 @@ def _cut_each(pair: SortedPair, settings: SplitSettings, per: Side, others: Voca
             _, firsts, counts = np.unique(rows[:, 0], return_index=True, return_counts=True)
             later = np.repeat(firsts + counts - 1, counts) - np.arange(len(rows))
             held, tested = (np.repeat(_share_of(counts, share), counts) for share in (valid + test, test))
-            yield np.column_stack([rows[:, 4:], np.where(later < tested, 2, later < held)])
+            labels = np.where(later < tested, 2, later < held)
+            if pair.earlier:
+                labels = _between_earlier(labels, pair.earlier_labels(rows[:, 4:]), counts)
+            yield np.column_stack([rows[:, 4:], labels])
 
     spill = pair.lowest_of_reverses(Spill(pool.folder, pool.width + 1, labelled()), -1)
     for rows in spill.drain_sorted(by=2):
         for number, split in enumerate(SPLITS):
             pair.true[split].append(rows[rows[:, -1] == number, :-1])
+
+
+def _between_earlier(labels: np.ndarray, earlier: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Old links keep their `earlier` labels, and a new one stays between those of the old ones around it.
+
+    The rows are in order, and each entity has `counts` of them.
+    """
+    offsets = len(SPLITS) * np.repeat(np.arange(len(counts)), counts)  # They keep the entities apart.
+    lowest = np.maximum.accumulate(offsets + np.where(earlier == NEW, 0, earlier)) - offsets
+    highest = np.minimum.accumulate((offsets + np.where(earlier == NEW, 2, earlier))[::-1])[::-1] - offsets
+    return np.where(earlier == NEW, np.clip(labels, lowest, highest), earlier)
 
 
 def _share_of(counts: np.ndarray, share: Fraction) -> np.ndarray:

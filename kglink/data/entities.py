@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -101,6 +102,23 @@ class Entities:
         """A table of new entities with these ids, and nothing in their other cells."""
         cells = {field.name: pa.nulls(len(ids), field.type) for field in self.table.schema}
         return pa.table(cells | {self.id_column: pa.array(ids, pa.string())})
+
+    def grown_to(self, table: pa.Table) -> "Entities":
+        """These entities and those that follow them in `table`, which have no training triples."""
+        grown = object.__new__(_Grown)
+        vars(grown).update(vars(self), table=table, old_degree=self.degree)
+        del vars(grown)["degree"]
+        return grown
+
+
+class _Grown(Entities):
+    """Adding a few entities should not copy the degrees of millions, so that waits until they are read."""
+
+    old_degree: np.ndarray
+
+    @cached_property
+    def degree(self) -> np.ndarray:
+        return np.pad(self.old_degree, (0, len(self) - len(self.old_degree)))
 
 
 def _scan(column: pa.ChunkedArray, words: pa.Array, trim: bool = False) -> np.ndarray:

@@ -18,6 +18,7 @@ from kglink.data.additions.placing import Placer
 from kglink.data.checks import check_triples, spell_triple, time_spans
 from kglink.data.files.layouts import sources_of
 from kglink.data.importing.adapters import pyg_tables, pykeen_tables
+from kglink.data.importing.diagnostics import Diagnostics
 from kglink.data.importing.entity_tables import concatenate, read_new_entities
 from kglink.data.importing.graph_source import GraphSource
 from kglink.data.importing.importer import IMPORT_VERSION, build_store
@@ -55,12 +56,13 @@ class Graph(Store):
     ) -> None:
         super().__init__(Path(folder).absolute())
         self._added = self._added if added is None else dict(added)
-        self._streams, self._new_entities = dict(streams or {}), dict(newcomers or {})
-        for name, new in self._new_entities.items():
-            old = self.entities[name]
-            table = concatenate([old.table, new], f"entities.{name}")
-            self.entities[name] = replace(old, table=table, degree=np.pad(old.degree, (0, len(new))))
-        self.schema = replace(self.schema, entities={name: len(e) for name, e in self.entities.items()})
+        self._streams, self._stored_entities = dict(streams or {}), self.entities
+        lacking = {}
+        for type, table in (newcomers or {}).items():
+            # A graph that was saved over its own folder has put its new entities there.
+            stored = self.entities[type]
+            lacking[type] = table.filter(stored.identify(table[stored.id_column].combine_chunks(), False) < 0)
+        self._take_in(lacking)
 
     @classmethod
     def from_tables(
@@ -193,7 +195,7 @@ class Graph(Store):
 
         `source` is a table, or a list of tuples or dicts. `relation` and `pair` stand in for blank cells.
         """
-        placer = Placer(self.schema, self.entities, stored_shapes(self._manifest))
+        placer = Placer(self.schema, self.entities, stored_shapes(self._manifest), Diagnostics())
         placed = placer.read(source, relation, pair)
         for message in placer.diagnostics.warnings:
             warn(message)
@@ -233,9 +235,20 @@ class Graph(Store):
         for type, table in tables.items():
             parts = [newcomers[type], table] if type in newcomers else [table]
             newcomers[type] = concatenate(parts, f"entities.{type}").combine_chunks()
-        grown = self.__class__(self.folder, self._streams, newcomers, {**self._added, **added})
+        # Opening the folder again would find another graph, if this one has since been saved over it.
+        grown = object.__new__(self.__class__)
+        vars(grown).update({key: value for key, value in vars(self).items() if "fingerprint" not in key})
+        grown._take_in(newcomers)
+        grown._added, grown._sources = {**self._added, **added}, None
         grown.before_additions = self.before_additions or self
         return grown
+
+    def _take_in(self, newcomers: dict[str, pa.Table]) -> None:
+        self._new_entities, self.entities = newcomers, dict(self._stored_entities)
+        for type, table in newcomers.items():
+            stored = self.entities[type]
+            self.entities[type] = stored.grown_to(concatenate([stored.table, table], f"entities.{type}"))
+        self.schema = replace(self.schema, entities={type: len(e) for type, e in self.entities.items()})
 
     def _copy(self, folder: Path, columns: Mapping[str, Sequence[str]] | None) -> None:
         shutil.copytree(self.folder / "pairs", folder / "pairs")

@@ -41,9 +41,9 @@ def other_graph(graph: Graph, source: str | os.PathLike[str]) -> Graph:
     found = sources_of(source)
     folder = Path(found["data_dir"])
     links = parse_source(PairSource, found["pairs"]["links"], "pairs.links", folder)
-    types = {
-        name: _entity_source(graph, name, folder if links.file is None else None) for name in graph.entities
-    }
+    if links.train is None:
+        raise InputError(f"{source}: has no file named train.*, with the links that are known in that graph")
+    types = {name: _entity_source(graph, name, folder) for name in graph.entities}
     tables = [*links.files.items(), *links.false_files.items(), *((n, t.file) for n, t in types.items())]
     contents = [(name, str(table), fingerprint(table)) for name, table in tables if table is not None]
     settings = graph._manifest.model_dump(mode="json", include={"graph", "entities", "pairs"})
@@ -54,9 +54,9 @@ def other_graph(graph: Graph, source: str | os.PathLike[str]) -> Graph:
     return other
 
 
-def _entity_source(graph: Graph, type: str, folder: Path | None) -> EntitySource:
+def _entity_source(graph: Graph, type: str, folder: Path) -> EntitySource:
     stored = graph._manifest.entities[type]
-    paths = [path for path in entries(unpacked(folder)) if path.is_file()] if folder else []
+    paths = [path for path in entries(unpacked(folder)) if path.is_file()]
     stems = {type.casefold(), *(["entities"] if len(graph.entities) == 1 else [])}
     alike = [path for path in paths if path.name == stored.settings.get("file")]
     named = alike or [path for path in paths if path.name.casefold().split(".")[0] in stems]
@@ -78,8 +78,7 @@ def _build(graph: Graph, sources: Mapping[str, EntitySource], links: PairSource,
             for type, source in sources.items()
         }
         listed = {type: Entities(type, t.table, t.id_column, np.empty(0)) for type, t in types.items()}
-        placer = Placer(graph.schema, listed, stored_shapes(graph._manifest))
-        placer.diagnostics = diagnostics
+        placer = Placer(graph.schema, listed, stored_shapes(graph._manifest), diagnostics)
         true = {split: placer.read(table) for split, table in links.files.items()}
         false = {split: placer.read(table) for split, table in links.false_files.items()}
         if not true["train"]:

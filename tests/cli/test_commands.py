@@ -113,3 +113,16 @@ def test_a_malformed_row_on_two_processes_is_reported_once(tmp_path):
     (tmp_path / "bad.tsv").write_text("a\tr\tb\nb\tr\tc\nc\tr\nd\tr\te\n")
     result = launch(["-m", "kglink", "train", "bad.tsv"], 2, cwd=tmp_path, check=False)
     assert result.returncode and result.stderr.count("bad.tsv, line 3") == 1
+
+
+def test_inspect_and_a_run_say_that_a_cut_for_each_head_lets_later_links_in(run, tmp_path):
+    rows = (f"u{n % 4},f{n // 3},2020-01-{1 + n % 4 * 5 + n // 4:02}\n" for n in range(40))
+    (tmp_path / "seen.csv").write_text("head,tail,day\n" + "".join(rows))
+    settings = ["pairs.links.time=day", "pairs.links.split={by: time, valid: 0.1, test: 0.2, per: head}"]
+    warning = "a cut for each head lets other heads' later links in"
+    code, output, _ = run("inspect", "seen.csv", *settings)
+    assert code == 0 and warning in output
+    assert "links test 8 2020-01-09 2020-01-25" in " ".join(output.split())
+    code, _, said = run("train", "seen.csv", *settings, "train.epochs=0", "wandb.mode=disabled")
+    assert code == 0 and warning in said
+    assert warning not in run("inspect", "seen.csv", settings[0])[1]

@@ -47,7 +47,7 @@ def links_of(reading: Reading, entities: Mapping[str, Entities], diagnostics: Di
                 if len(links):
                     found = np.full(len(links), np.nan)
                     if "time" in roles:
-                        found = times.read(links, "time", names[-1], blank=np.nan)
+                        found = times.read(links, table, names[-1], blank=np.nan)
                     yield links.with_column("time", pa.array(found))
     except NoRowsError:
         diagnostics.note(f"{key}.where: no row of {table.name} matches.")

@@ -19,7 +19,7 @@ from kglink.data.importing.selection import to_mask
 from kglink.data.importing.vocabulary import Vocabulary
 from kglink.data.tables import Rows
 from kglink.data.tables.table import EmptyError
-from kglink.errors import InputError, suggest
+from kglink.errors import InputError
 from kglink.schema import Pair, Schema
 
 # Triples [n, 3] and their times [n], which are NaN where there is none.
@@ -30,21 +30,22 @@ class Placer:
     """Reads tables of links between `entities`. `newcomers` has each type's new ids, in their order."""
 
     def __init__(
-        self, schema: Schema, entities: Mapping[str, Entities], shapes: Mapping[str, TableShape]
+        self,
+        schema: Schema,
+        entities: Mapping[str, Entities],
+        shapes: Mapping[str, TableShape],
+        diagnostics: Diagnostics,
     ) -> None:
         self.schema, self.entities, self.shapes = schema, entities, shapes
         self.newcomers = {type: Vocabulary() for type in entities}
-        self.diagnostics = Diagnostics()
+        self.diagnostics = diagnostics
 
     def read(self, source: Any, relation: str | None = None, pair: str | None = None) -> dict[str, Placed]:
         """The links of each pair that has any, in their order. `relation` and `pair` fill blank cells."""
         pairs = self.schema.pairs_with(pair, relation)
-        if is_rows(source) and not len(source := table_of_rows(source)):
+        source = table_of_rows(source) if is_rows(source) else source
+        if isinstance(source, pa.Table) and not len(source):
             return {}
-        if isinstance(source, list | tuple) and not all(
-            isinstance(part, str) or hasattr(part, "__fspath__") for part in source
-        ):
-            raise InputError(f"expected a table, or a list of tuples or dicts (got {source!r:.200})")
         try:
             readings = readings_of(source, pairs, self.shapes)
         except EmptyError as error:
@@ -97,6 +98,10 @@ class Placer:
                 own = links.filter(chosen)
                 heads, tails = (numbers(getattr(pair, side), side)[chosen] for side in SIDES)
                 self._check_direction(pair, own.filter((heads == UNKNOWN) & (tails == UNKNOWN)), len(own))
+                if not reading.table.has_header:
+                    self._note_unmarked_header(own, (heads == UNKNOWN) & (tails == UNKNOWN))
+                if reading.is_plain:
+                    self._refuse_lists(pair, own, {"head": heads, "tail": tails})
                 relations = _relation_numbers(pair, cells["relation"].filter(chosen), own)
                 heads = self._with_new(pair.head, heads, own, "head")
                 tails = self._with_new(pair.tail, tails, own, "tail")
@@ -108,8 +113,34 @@ class Placer:
             word = links[side][row].as_py()
             raise InputError(f"{links.where(row)}: {word!r} is the name of several of {type!r}. Give an id.")
         is_new = numbers == UNKNOWN
+        self._note_other_types(type, links.filter(is_new), side)
         numbers[is_new] = len(self.entities[type]) + self.newcomers[type].add(links[side].filter(is_new))
         return numbers
+
+    def _note_other_types(self, type: str, links: Rows, side: str) -> None:
+        """Types that are numbered apart share numbers by chance, but hardly any other ids."""
+        links = links.filter(~to_mask(pc.utf8_is_decimal(links[side])))
+        for other, entities in self.entities.items():
+            if other != type and len(links):
+                shared = entities.identify(links[side], by_name=False) != UNKNOWN
+                what = f"links that make a new entity of {type!r} from an id of {other!r}"
+                self.diagnostics.count(what, shared.sum(), links.cite(side, shared), "Check their direction.")
+
+    def _note_unmarked_header(self, links: Rows, are_both_new: np.ndarray) -> None:
+        """A header whose names kglink does not know would be a link between two new entities."""
+        is_first = links.lines[0] == 1 and "relation" not in links.table.column_names
+        if is_first and are_both_new[0] and not are_both_new[1:].all():
+            self.diagnostics.note(
+                f"{links.where(0)}: {links['head'][0].as_py()!r} and {links['tail'][0].as_py()!r} become new "
+                "entities. If that line is a header, call the columns head and tail."
+            )
+
+    def _refuse_lists(self, pair: Pair, links: Rows, numbers: Mapping[str, np.ndarray]) -> None:
+        """A plain table has one id in a cell, even where the pair's own table has several."""
+        for side, mark in self.shapes[pair.name].separators.items() if pair.name in self.shapes else ():
+            is_list = (numbers[side] == UNKNOWN) & to_mask(pc.match_substring(links[side], mark))
+            for place in links.cite(side, is_list):
+                raise InputError(f"{place} is no entity, and looks like a list. Give a row for each link.")
 
     def _check_direction(self, pair: Pair, strangers: Rows, total: int) -> None:
         """A link the wrong way round would make two new entities. Numbers may be in both types by chance."""
@@ -163,7 +194,6 @@ def _fits(pair: Pair, cells: Mapping[str, pa.Array]) -> np.ndarray:
 def _relation_numbers(pair: Pair, names: pa.Array, links: Rows) -> np.ndarray:
     if names.null_count and len(pair.relations) > 1:
         where = links.where(pc.index(names.is_null(), True).as_py())
-        raise InputError(
-            f"{where}: name the relation, as {pair.name!r} has several. {suggest('', pair.relations)}"
-        )
+        listed = ", ".join(map(repr, pair.relations[:12]))
+        raise InputError(f"{where}: name the relation, as {pair.name!r} has several: {listed}")
     return pc.index_in(names, pa.array(pair.relations, pa.string())).fill_null(0).to_numpy()

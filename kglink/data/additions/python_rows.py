@@ -1,5 +1,6 @@
 """Links that a program gives as a list of tuples or dicts."""
 
+import os
 from collections.abc import Mapping, Sequence
 from datetime import date
 from typing import Any
@@ -14,7 +15,7 @@ TUPLES = {2: ("head", "tail"), 3: ("head", "relation", "tail"), 4: ("head", "rel
 
 def is_rows(source: Any) -> bool:
     """A list of paths is a table in several files."""
-    return isinstance(source, list | tuple) and all(isinstance(row, list | tuple | Mapping) for row in source)
+    return isinstance(source, list | tuple) and not (source and all(map(_is_path, source)))
 
 
 def table_of_rows(rows: Sequence[Any]) -> pa.Table:
@@ -22,7 +23,7 @@ def table_of_rows(rows: Sequence[Any]) -> pa.Table:
     dicts = []
     for number, row in enumerate(rows, 1):
         if not isinstance(row, Mapping):
-            if len(row) not in TUPLES:
+            if not isinstance(row, list | tuple) or len(row) not in TUPLES:
                 raise InputError(
                     f"row {number}: expected (head, tail), (head, relation, tail), (head, relation, tail, "
                     f"time) or a dict: {row!r:.200}"
@@ -31,6 +32,10 @@ def table_of_rows(rows: Sequence[Any]) -> pa.Table:
         dicts.append(row)
     names = dict.fromkeys(name for row in dicts for name in row)
     return pa.table({str(name): _column([row.get(name) for row in dicts]) for name in names})
+
+
+def _is_path(item: Any) -> bool:
+    return isinstance(item, str | os.PathLike)
 
 
 def _column(values: Sequence[Any]) -> pa.Array:

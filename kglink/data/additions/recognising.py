@@ -3,12 +3,12 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, product
 from typing import Any
 
 from kglink.data.importing.columns.column_sample import MANY_ROWS, index_column, sample_columns
 from kglink.data.importing.columns.uses import FALSE, LABEL_NAMES, TRUE
-from kglink.data.importing.pairs.table_shape import TableShape, spelled
+from kglink.data.importing.pairs.table_shape import TableShape
 from kglink.data.tables import Table, open_table, triple_columns
 from kglink.data.tables.column_names import find_triple, words
 from kglink.errors import InputError
@@ -31,35 +31,53 @@ class Reading:
 def readings_of(source: Any, pairs: Sequence[Pair], shapes: Mapping[str, TableShape]) -> list[Reading]:
     """There are several where one table gave several pairs, each by its own `where` or `columns`."""
     shapes = {pair.name: shapes[pair.name] for pair in pairs if pair.name in shapes}
-    special = {name: shape for name, shape in shapes.items() if not _is_plain(shape)}
-    own: dict[str, list[Reading]] = {}
-    for pair in pairs:
-        if pair.name in special and (reading := _as_own_table(source, pair, special[pair.name], pairs)):
-            own.setdefault(special[pair.name].rule, []).append(reading)
-    whole = {rule: group for rule, group in own.items() if _is_whole(group[0], shapes)}
-    groups = list((whole or own).values())
-    readings = [Reading(group[0].table, group[0].shape, [r.pairs[0] for r in group]) for group in groups]
-    origins = {shapes[pair.name].origin for reading in readings for pair in reading.pairs}
+    readings = _own_readings(source, pairs, shapes)
+    covered = [pair for reading in readings for pair in reading.pairs]
     selects = all(len(r.shape.where) == len(shapes[r.pairs[0].name].where) for r in readings)
-    if len(readings) == 1 or (len(origins) == 1 and selects):
+    is_clear = len(readings) == 1 or (selects and len({shapes[pair.name].origin for pair in covered}) == 1)
+    if is_clear and (len(covered) == len(pairs) or not _suits_any_pair(readings[0].table)):
         return readings
 
     table = open_table(source)
-    if readings and not {"head", "tail"} <= set(map(words, table.columns)):
-        names = ", ".join(repr(pair.name) for reading in readings for pair in reading.pairs)
+    if readings and not _suits_any_pair(table):
+        names = ", ".join(repr(pair.name) for pair in covered)
         raise InputError(f"{table.name}: name the relation or the pair, as its columns fit several: {names}")
     return [Reading(table, _plain_shape(table, pairs, shapes), list(pairs), is_plain=True)]
 
 
+def _own_readings(source: Any, pairs: Sequence[Pair], shapes: Mapping[str, TableShape]) -> list[Reading]:
+    """One for each way in which a pair's own table was read, if it fits. One that fits wholly goes first."""
+    by_rule: dict[str, Reading] = {}
+    for pair in pairs:
+        shape = shapes.get(pair.name)
+        if shape is None or _is_plain(shape):
+            continue
+        if shape.rule in by_rule:
+            by_rule[shape.rule].pairs.append(pair)
+        elif reading := _as_own_table(source, pair, shape, pairs):
+            by_rule[shape.rule] = reading
+    readings = list(by_rule.values())
+    return [reading for reading in readings if _is_whole(reading, shapes)] or readings
+
+
+def _suits_any_pair(table: Table) -> bool:
+    """Whether nothing in its columns says which pair's table it is."""
+    if not table.has_header:
+        return len(table.columns) <= len(PLAIN)
+    return {"head", "tail"} <= set(map(words, table.columns)) <= {*PLAIN, *TIME_NAMES}
+
+
 def _is_plain(shape: TableShape) -> bool:
     """Whether a pair's own table needs nothing that a plain one does not."""
-    if shape.where or shape.separators or shape.format or len(shape.columns) > len(PLAIN) + bool(shape.time):
+    if shape.where or shape.separators or shape.format or not shape.roles.keys() <= {*PLAIN}:
         return False
     roles = [role for role in PLAIN if role in shape.roles]
-    used = [*chain(*(shape.roles[role] for role in roles)), *filter(None, [shape.time])]
+    used = list(chain(*(shape.roles[role] for role in roles)))
     if shape.has_header:
-        return list(map(words, used)) == [*roles, "time"][: len(shape.columns)]
-    return used == shape.columns and (len(roles) == len(PLAIN) or not shape.time)
+        return list(map(words, used)) == roles
+    if shape.time:
+        return [*used, shape.time] == shape.columns and len(roles) == len(PLAIN)
+    return used == shape.columns
 
 
 def _as_own_table(source: Any, pair: Pair, shape: TableShape, pairs: Sequence[Pair]) -> Reading | None:
@@ -67,9 +85,10 @@ def _as_own_table(source: Any, pair: Pair, shape: TableShape, pairs: Sequence[Pa
     if shape.format and _names_plain_columns(source) and not {*map(words, needed)} <= {*PLAIN}:
         return None  # The pair's `format` would misread it.
     formats = [shape.format, None] if shape.format else [None]
-    for format in formats:
+    # Expected names help to find a header, but would make one of a first row that has none of them.
+    for format, expect in product(formats, [needed, []] if shape.has_header else [[]]):
         with suppress(InputError):
-            table = open_table(source, format, expect=needed if shape.has_header else ())
+            table = open_table(source, format, expect=expect)
             names = _names_in(table, shape, pairs)
             if all(name in names for name in needed):
                 return Reading(table, _renamed(shape, names, table), [pair])
@@ -85,15 +104,15 @@ def _names_plain_columns(source: Any) -> bool:
 def _names_in(table: Table, shape: TableShape, pairs: Sequence[Pair]) -> dict[str, str]:
     """For each column of a pair's own table that `table` has too, its name there."""
     if table.has_header:
-        strange = set(map(words, table.columns)) - set(map(words, shape.columns))
-        if not shape.has_header or "pair" in strange or ("relation" in strange and "head" in strange):
+        if not shape.has_header or (_named(table.columns, ["pair"]) and not _named(shape.columns, ["pair"])):
             return {}
-        names = {name: spelled(name, table.columns) for name in [*shape.columns, *shape.where]}
-        return {
-            name: found
-            for name, found in names.items()
-            if words(found) == words(name) and found in table.columns
-        }
+        names = {name: _same(name, table.columns) for name in [*shape.columns, *shape.where]}
+        if any(names[name] for name in shape.where if name not in chain(*shape.roles.values())):
+            # It has a column that `where` judges, so it is the pair's table, even with its ends renamed.
+            for role, columns in shape.roles.items():
+                if len(columns) == 1 and not names.get(columns[0]):
+                    names[columns[0]] = _named(table.columns, [role])
+        return {name: found for name, found in names.items() if found}
     if len(table.columns) != len(shape.columns):
         return {}
     if len(table.columns) in (3, 4) and (shape.has_header or "relation" not in shape.roles):
@@ -121,8 +140,8 @@ def _renamed(shape: TableShape, names: Mapping[str, str], table: Table) -> Table
 
 def _is_whole(reading: Reading, shapes: Mapping[str, TableShape]) -> bool:
     """Whether the table has just the columns of the pair's own."""
-    own = shapes[reading.pairs[0].name].columns
-    return set(map(words, own)) == set(map(words, reading.table.columns))
+    columns = set(map(words, reading.table.columns))
+    return any(set(map(words, shapes[pair.name].columns)) == columns for pair in reading.pairs)
 
 
 def _plain_shape(table: Table, pairs: Sequence[Pair], shapes: Mapping[str, TableShape]) -> TableShape:
@@ -143,6 +162,8 @@ def _plain_shape(table: Table, pairs: Sequence[Pair], shapes: Mapping[str, Table
         )
     found = dict(zip(PLAIN, triple_columns(table, names), strict=True)) | {"pair": pair}
     roles = {role: [name] for role, name in found.items() if name}
+    if table.has_header and not find_triple(names):
+        table.note(f"by their order, {found['head']!r} is read as the head and {found['tail']!r} as the tail")
     spelling = next((shape for shape in shapes.values() if shape.time), TableShape(columns=[], roles={}))
     return TableShape(
         columns=table.columns,
@@ -152,6 +173,13 @@ def _plain_shape(table: Table, pairs: Sequence[Pair], shapes: Mapping[str, Table
         decimal=spelling.decimal,
         day_first=spelling.day_first,
     )
+
+
+def _same(name: str, columns: Sequence[str]) -> str | None:
+    """The column of that name, in any letter case, or else in another style, as `user_id` for `userId`."""
+    alike = [column for column in columns if column.casefold() == name.casefold()]
+    alike = alike or [column for column in columns if words(column) == words(name) != ""]
+    return name if name in columns else alike[0] if len(alike) == 1 else None
 
 
 def _named(columns: Sequence[str], wanted: Sequence[str]) -> str | None:

@@ -128,7 +128,7 @@ class LinkReader:
                     links = replace(rows, table=rows.table.select(names).rename_columns(list(roles)))
                     if links := self._one_id_a_cell(links, columns):
                         if time:
-                            times = self.times.read(links, "time", columns["time"])
+                            times = self.times.read(links, table, columns["time"])
                             links = links.with_column("time", pa.array(times))
                         yield _with_numbers(links, columns, list(extras))
         except NoRowsError:

@@ -9,7 +9,8 @@ import pyarrow.compute as pc
 
 from kglink.data import cells, dates
 from kglink.data.importing.conditions import PLAIN_NUMBER, cell_texts
-from kglink.data.tables import Rows
+from kglink.data.importing.selection import select
+from kglink.data.tables import Rows, Table
 from kglink.data.times import EXACT_BELOW, time_of
 from kglink.errors import InputError
 from kglink.schema import TimeKind
@@ -23,9 +24,18 @@ class TimeColumn:
     decimal: cells.DecimalMark | None = None
     day_first: bool | None = None
 
-    def read(self, rows: Rows, column: str, name: str, blank: float | None = None) -> np.ndarray:
-        """The times [n] in `column`, which the file calls `name`. A blank cell is `blank`, or an error."""
-        encoded = _texts(rows, column).dictionary_encode()
+    def read(self, rows: Rows, table: Table, name: str, blank: float | None = None) -> np.ndarray:
+        """The `time` [n] of `rows`, which `table` calls `name`. A blank cell is `blank`, or an error."""
+        try:
+            return self._read(rows, name, blank)
+        except InputError:
+            # Later rows, or those that `where` leaves out, may tell how the column is written.
+            for others in select(table, [name]):
+                self._learn_spelling(_texts(others, name).drop_null().unique())
+            return self._read(rows, name, blank)
+
+    def _read(self, rows: Rows, name: str, blank: float | None) -> np.ndarray:
+        encoded = _texts(rows, "time").dictionary_encode()
         texts, places = encoded.dictionary, encoded.indices.fill_null(-1).to_numpy()
 
         def refuse(place: int, problem: str) -> InputError:

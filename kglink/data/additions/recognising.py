@@ -46,7 +46,7 @@ def readings_of(source: Any, pairs: Sequence[Pair], shapes: Mapping[str, TableSh
 
 
 def _own_readings(source: Any, pairs: Sequence[Pair], shapes: Mapping[str, TableShape]) -> list[Reading]:
-    """One for each way in which a pair's own table was read, if it fits. One that fits wholly goes first."""
+    """One for each way in which a pair's own table was read, if it fits. Fitting names go first."""
     by_rule: dict[str, Reading] = {}
     for pair in pairs:
         shape = shapes.get(pair.name)
@@ -56,7 +56,7 @@ def _own_readings(source: Any, pairs: Sequence[Pair], shapes: Mapping[str, Table
             by_rule[shape.rule].pairs.append(pair)
         elif reading := _as_own_table(source, pair, shape, pairs):
             by_rule[shape.rule] = reading
-    readings = list(by_rule.values())
+    readings = [reading for reading in by_rule.values() if reading.table.has_header] or [*by_rule.values()]
     return [reading for reading in readings if _is_whole(reading, shapes)] or readings
 
 

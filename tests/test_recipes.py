@@ -56,7 +56,7 @@ def small(tmp_path_factory):
 
 def test_every_recipe_is_listed_here():
     found = {path for path in (ROOT / "configs").rglob("*.yaml") if path.parent.name != "accelerate"}
-    assert found == set(map(path_of, [*BENCHMARKS, *OTHERS, "cora", "hetionet", "sweep"]))
+    assert found == set(map(path_of, [*BENCHMARKS, *OTHERS, "cora", "hetionet", "inductive", "sweep"]))
 
 
 @pytest.mark.parametrize("recipe", BENCHMARKS)

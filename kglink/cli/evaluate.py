@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from kglink.cli.loading import candidate_files, import_custom, input_files, load
-from kglink.cli.options import Candidates, Custom, Json, Run, file
+from kglink.cli.options import Candidates, Custom, Json, OtherGraph, Run, file
 from kglink.cli.output.printing import print_json, print_metrics, print_table
 from kglink.errors import InputError
 
@@ -18,6 +18,7 @@ def evaluate(
     sample: Annotated[int | None, typer.Option(min=1, help="Evaluate only this many queries.")] = None,
     candidates: Candidates = None,
     ranks: Annotated[Path | None, file("Write each query's rank: .csv, .tsv, .jsonl or .parquet.")] = None,
+    graph: OtherGraph = None,
     custom: Custom = None,
     as_json: Json = False,
 ) -> None:
@@ -27,7 +28,7 @@ def evaluate(
     from kglink.prediction.rows import rank_rows
 
     check_output(ranks, input_files(candidates))
-    model = load(run, custom)
+    model = load(run, custom, graph=graph)
     allowed, metrics = candidate_files(candidates), _metrics(import_custom(custom))
     with model.catalogue() as catalogue:
         evaluation = assess(catalogue, split, allowed, sample=sample, metrics=metrics)

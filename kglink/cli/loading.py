@@ -18,12 +18,16 @@ def import_custom(paths: Sequence[str] | None) -> list[Any]:
     return [import_object(path, "--custom") for path in paths or ()]
 
 
-def load(run: str, custom: Sequence[str] | None, entities: Sequence[str] | None = None) -> "LinkPredictor":
-    """The saved model, shared by the launched processes, with the new entities of `--entities`."""
+def load(
+    run: str, custom: Sequence[str] | None, entities: Sequence[str] | None = None, graph: str | None = None
+) -> "LinkPredictor":
+    """The saved model, shared by the launched processes, on `--graph` and with the new `--entities`."""
     from kglink.prediction.predictor import LinkPredictor
 
     join()
     model = LinkPredictor.from_pretrained(run, custom=import_custom(custom), distributed=True)
+    if graph is not None:
+        model = model.on_graph(graph)
     types = list(model.schema.entities)
     for type, file in map(typed_file, entities or ()):
         if type is None and len(types) > 1:

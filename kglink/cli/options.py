@@ -44,4 +44,7 @@ NewEntities = Annotated[
 Candidates = Annotated[
     list[str] | None, file("A list of the only entities that may be answers.", "[TYPE=]FILE")
 ]
+OtherGraph = Annotated[
+    str | None, file("Answer on this graph, which has the same relations and other entities.", "FOLDER")
+]
 Output = Annotated[Path | None, file("Write a .csv, .tsv, .jsonl or .parquet file instead.")]

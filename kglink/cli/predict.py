@@ -31,6 +31,7 @@ def predict(
     first_stage: Annotated[bool, typer.Option("--first-stage", help="Leave out the second stage.")] = False,
     candidates: options.Candidates = None,
     entities: options.NewEntities = None,
+    graph: options.OtherGraph = None,
     custom: options.Custom = None,
     output: options.Output = None,
     as_json: options.Json = False,
@@ -56,7 +57,7 @@ def predict(
 
     check_output(output, input_files(queries, candidates, entities))
     wanted = Wanted(top_k, include_known, candidate_files(candidates), min_probability, first_stage)
-    model = load(run, custom, entities)
+    model = load(run, custom, entities, graph=graph)
     nothing = no_rows(model.graph)
     if queries is not None or all_heads or all_tails:
         with model.catalogue() as catalogue:

@@ -8,7 +8,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from kglink.data.graph import Graph
-from kglink.data.held_out import HeldOut
+from kglink.data.held_out import HeldOut, Rehearsal
 from kglink.data.ragged import ranges
 from kglink.data.store import read_array
 from kglink.data.triples import Nodes
@@ -92,7 +92,7 @@ def index_of(graph: Graph, name: str, make: Callable[[], Arrays]) -> Arrays:
             np.save(folder / f"{part}.npy", array)
 
     is_large = sum(len(graph.triples(pair, "train")) for pair in graph.schema.pairs) >= FEWEST_MAPPED
-    if is_large and not isinstance(graph, HeldOut):  # That serves one fold, and would only fill the cache.
+    if is_large and not isinstance(graph, HeldOut | Rehearsal):  # Those would only fill the cache.
         return {path.stem: read_array(path) for path in graph.cached(name, write).glob("*.npy")}
     for array in (arrays := make()).values():
         array.flags.writeable = False

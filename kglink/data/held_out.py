@@ -1,12 +1,15 @@
 """A graph as it would be without some of its training triples."""
 
+from collections.abc import Callable, Mapping
+from typing import Any
+
 import numpy as np
 
 from kglink.data.graph import Graph
 from kglink.data.known import KnownAnswers
 from kglink.data.store import Which
 from kglink.schema import Side, Split
-from kglink.support.hashing import digest
+from kglink.support.hashing import digest, seed_of
 
 
 class HeldOut(Graph):
@@ -29,3 +32,61 @@ class HeldOut(Graph):
                 self.schema, self.schema.pairs[pair], side, self._kept
             )
         return self._known[side]
+
+
+class Rehearsal(Graph):
+    """`graph` with other splits, on which answering can be tried out. It has no test triples.
+
+    `held_out` has rows of some pairs' training triples, which take the place of their validation triples.
+    The other pairs keep theirs only if `keeps_valid`.
+    """
+
+    def __init__(self, graph: Graph, held_out: Mapping[str, np.ndarray], keeps_valid: bool = False) -> None:
+        super().__init__(graph.folder, graph._streams, graph._new_entities)
+        self.fingerprint = digest(graph.fingerprint, {pair: rows.tolist() for pair, rows in held_out.items()})
+        self._graph, self._held_out, self._keeps_valid = graph, held_out, keeps_valid
+        self._triples = {pair: self._split(pair, graph.triples) for pair in self.schema.pairs}
+        timed = [name for name, pair in self.schema.pairs.items() if pair.time]
+        self._times = {pair: self._split(pair, graph.times) for pair in timed}
+        self._known: dict[tuple[str, Side, Which], KnownAnswers] = {}
+
+    def triples(self, pair: str, split: Split) -> np.ndarray:
+        return self._triples[pair][split]
+
+    def times(self, pair: str, split: Split) -> np.ndarray | None:
+        return self._times[pair][split] if pair in self._times else None
+
+    def later(self, pair: str) -> tuple[np.ndarray, np.ndarray]:
+        triples, times = super().later(pair)
+        return triples[:0], times[:0]
+
+    def false_triples(self, pair: str, split: Split) -> np.ndarray:
+        false = super().false_triples(pair, split)
+        return false if self._keeps_valid and split == "valid" and pair not in self._held_out else false[:0]
+
+    def known(self, pair: str, side: Side, which: Which) -> KnownAnswers:
+        if which == "false" or (which == "train" and pair not in self._held_out):
+            return self._graph.known(pair, side, which)
+        if (pair, side, which) not in self._known:
+            train, valid, _ = self._triples[pair].values()
+            triples = train if which == "train" else np.concatenate([train, valid])
+            known = KnownAnswers.in_triples(self.schema, self.schema.pairs[pair], side, triples)
+            self._known[pair, side, which] = known
+        return self._known[pair, side, which]
+
+    def _split(self, pair: str, column: Callable[[str, Split], Any]) -> dict[Split, np.ndarray]:
+        train, valid = column(pair, "train"), column(pair, "valid")
+        if pair in self._held_out:
+            train, valid = np.delete(train, self._held_out[pair], axis=0), train[self._held_out[pair]]
+        elif not self._keeps_valid:
+            valid = valid[:0]
+        return {"train": train, "valid": valid, "test": valid[:0]}
+
+
+def rows_to_hold_out(graph: Graph, pair: str, share: float, draw: int = 0) -> np.ndarray:
+    """Sorted rows of about that share of a pair's training triples: the latest if they have times."""
+    count, times = len(graph.triples(pair, "train")), graph.times(pair, "train")
+    if times is not None and count:
+        return np.flatnonzero(times > np.quantile(times, 1 - share, method="lower"))
+    random = np.random.default_rng(seed_of("rehearsal", draw))
+    return np.sort(random.choice(count, int(share * count), replace=False))

@@ -31,6 +31,10 @@ def model_card(config: Mapping[str, Any], schema: Schema) -> str:
         _table(("entity type", "entities", "encoders"), types),
         _table(("pair", "head", "tail", "relations", "decoders"), pairs),
     ]
+    if "other_graphs" in config:
+        sections.append(
+            "It is also fitted for graphs with the same relations and other entities: see `on_graph`."
+        )
     if results:
         sections.append("Filtered ranks, with ties at the mean:")
         sections.append(_table(("split", *BUILT_IN, "queries"), results))

@@ -1,12 +1,14 @@
 """The model as users see it."""
 
+import os
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
 from torch import Tensor
 
+from kglink.data.other_graph import other_graph
 from kglink.errors import InputError
 from kglink.evaluation.calibration.probabilities import calibration_metrics
 from kglink.evaluation.evaluator import Evaluation, evaluate
@@ -17,6 +19,7 @@ from kglink.prediction.explaining.explanation import explain
 from kglink.prediction.explaining.similarity import nearest
 from kglink.prediction.export import Block, Search, SearchMetric, entity_blocks
 from kglink.prediction.new_entities import grown_catalogue, table_of_text
+from kglink.prediction.other_graph import on_graph
 from kglink.prediction.pretrained import Pretrained
 from kglink.prediction.requests import reading
 from kglink.prediction.requests.candidates import allowed_by_type
@@ -172,6 +175,13 @@ class LinkPredictor(Pretrained):
         """Add entities that training never saw, from a table with the type's columns. Nothing is trained."""
         with self.eval().catalogue() as catalogue:
             self._catalogue = grown_catalogue(catalogue, type, table)
+
+    def on_graph(self, folder: str | os.PathLike[str]) -> Self:
+        """This model for a graph with the same relations and other entities, whose training links it reads.
+
+        `folder` has a train file, and may have valid and test files. This model stays with its own graph.
+        """
+        return on_graph(self, other_graph(self.graph, folder))
 
     def embed(self, type: str | None = None) -> Vectors:
         """The vectors of all entities of a type, as its encoders give them."""

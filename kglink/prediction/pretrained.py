@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from inspect import signature
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import torch
 from huggingface_hub import ModelHubMixin, snapshot_download
@@ -17,8 +17,17 @@ from kglink.model.link_model import LinkModel
 from kglink.model.saving import load_model, read_config, save_model
 from kglink.prediction.card import model_card
 from kglink.ranking.catalogue import ModelCatalogue
-from kglink.ranking.second_stage.stage import load_stages, save_stages
+from kglink.ranking.second_stage.stage import SecondStage, load_stages, save_stages
 from kglink.support.files import atomic, current_folder, write_json, write_text
+
+OTHER_GRAPHS = "other_graphs"
+
+
+class Portable(NamedTuple):
+    """What takes the place of a model's `records` and `second_stages` on a graph with other entities."""
+
+    records: dict[str, Any]
+    second_stages: dict[str, SecondStage]
 
 
 class Pretrained(LinkModel, ModelHubMixin):
@@ -30,6 +39,7 @@ class Pretrained(LinkModel, ModelHubMixin):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self._catalogue: ModelCatalogue | None = None
+        self.portable: Portable | None = None
 
     def train(self, mode: bool = True) -> Self:
         if mode:
@@ -69,6 +79,11 @@ class Pretrained(LinkModel, ModelHubMixin):
             catalogue.save(partial / "catalogue")
             if self.world.is_main:
                 save_stages(self.second_stages, self.schema, partial)
+            if self.portable:
+                records, stages = self.portable
+                config[OTHER_GRAPHS] = {"records": records, "second_stages": list(stages)}
+                if self.world.is_main:
+                    save_stages(stages, self.schema, partial, OTHER_GRAPHS)
             self.world.barrier()
             config["checksums"] = model_checksums(partial, config, self.world)
             if self.world.is_main:
@@ -85,6 +100,10 @@ class Pretrained(LinkModel, ModelHubMixin):
         config = read_config(folder)
         self.records = config["records"]
         self.second_stages = load_stages(config.get("second_stages", ()), self.schema, folder, custom)
+        self.portable = None
+        if saved := config.get(OTHER_GRAPHS):
+            stages = load_stages(saved["second_stages"], self.schema, folder, custom, OTHER_GRAPHS)
+            self.portable = Portable(saved["records"], stages)
 
     def push_to_hub(self, repo_id: str, **arguments: Any) -> str:
         """Upload the model and its card. It holds the graph's ids, texts and triples."""

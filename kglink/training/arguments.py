@@ -47,6 +47,7 @@ class Reranking(Settings):
 
     shortlist: int = Field(default=200, ge=2, le=2000)
     evidence: tuple[Any, ...] = KINDS
+    other_graphs: bool = False  # whether a stage for graphs with other entities is fitted and saved too
 
     @pydantic.field_serializer("evidence")
     def _name_sources(self, value: tuple[Any, ...]) -> list[str]:

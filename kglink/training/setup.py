@@ -106,7 +106,7 @@ def make_weights(
     """
     warm_start, fitted = None, args.output / "checkpoints" / "warm_start.json"
     model.records = {}  # Metrics and probabilities are those of the weights that are about to change.
-    model.second_stages = {}
+    model.second_stages, model.portable = {}, None
     if model.is_built:
         if args.warm_start and not resuming:
             raise InputError("train.warm_start: needs a new model, and this one has weights already")

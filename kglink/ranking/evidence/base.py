@@ -1,5 +1,6 @@
 """The contract of a source of evidence."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Self
@@ -50,6 +51,13 @@ class Evidence(ABC):
     def fit(self, graph: Graph, world: World, pair: Pair) -> Self:
         """The source as fitted to this pair, the same on every process. Collective."""
         return self
+
+    def carried_to(self, graph: Graph, world: World, pair: Pair) -> Self:
+        """This fitted source, for a graph with the same relations and other entities. Collective.
+
+        What it learned may be tied to entities, so by default a copy of it is fitted to that graph.
+        """
+        return copy.deepcopy(self).fit(graph, world, pair)
 
     @abstractmethod
     def propose(self, queries: Queries) -> tuple[np.ndarray, np.ndarray]:

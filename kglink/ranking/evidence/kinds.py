@@ -11,6 +11,8 @@ from kglink.ranking.evidence.item_to_item import ItemToItem
 from kglink.ranking.evidence.link_counts import Degrees
 from kglink.ranking.evidence.neighbourhoods import CandidateRules, QueryRules, SharedNeighbours
 from kglink.ranking.evidence.path_shares import PathShares
+from kglink.ranking.evidence.portable.profiles import Profiles
+from kglink.ranking.evidence.portable.walks import Walks
 
 BUILT_IN: tuple[type[Evidence], ...] = (
     PathShares,
@@ -21,6 +23,7 @@ BUILT_IN: tuple[type[Evidence], ...] = (
     Degrees,
 )
 KINDS = tuple(dict.fromkeys(source.kind for source in BUILT_IN))
+SAVED = (*BUILT_IN, Walks, Profiles)  # No config names the last two, which serve other graphs.
 KEY = "train.rerank.evidence"
 SPARSE = 5  # With fewer links for an entity than this, short paths reach too few candidates.
 
@@ -42,6 +45,17 @@ def chosen_sources(choices: Sequence[Any], graph: Graph) -> list[Evidence]:
     return sources
 
 
+def portable_sources(choices: Sequence[Any], graph: Graph) -> list[Evidence]:
+    """The same for other graphs. With no id vectors beside them, paths and link counts must say more."""
+    sources: list[Evidence] = []
+    for source in chosen_sources(choices, graph):
+        if type(source) is PathShares:
+            sources.append(Walks(source.longest))
+        elif type(source) is not ItemToItem:  # Its weights are those of entities, as id vectors are.
+            sources += [source, Profiles()] if type(source) is Degrees else [source]
+    return sources
+
+
 def name_of(source: Evidence) -> str:
     """What people know a source by."""
     return source.kind or type(source).__name__
@@ -50,13 +64,13 @@ def name_of(source: Evidence) -> str:
 def class_path(chosen: Any) -> str:
     """Of a class or an instance."""
     kind = chosen if isinstance(chosen, type) else type(chosen)
-    return kind.__name__ if kind in BUILT_IN else f"{kind.__module__}:{kind.__qualname__}"
+    return kind.__name__ if kind in SAVED else f"{kind.__module__}:{kind.__qualname__}"
 
 
 def saved_source(path: str, custom: Sequence[Any]) -> type[Evidence]:
     """Nothing is imported: a class that is not built in must be in `custom`, or an instance of it."""
     name = path.rpartition(":")[2].rpartition(".")[2]
-    for given in custom if ":" in path else BUILT_IN:
+    for given in custom if ":" in path else SAVED:
         kind = given if isinstance(given, type) else type(given)
         if issubclass(kind, Evidence) and kind.__name__ == name:
             return kind

@@ -3,6 +3,7 @@
 N/stage.json       for the schema's pair number N: the shortlist's size, the weights, gaps and sources
 N/trees-F.txt      LightGBM's text, for each fold F
 N/*.npy            the queries that the trees learned from, and the arrays of the sources
+other_graphs/N/    the same, of the stage for graphs with other entities
 """
 
 import json
@@ -79,10 +80,10 @@ def fold_of(keys: np.ndarray) -> np.ndarray:
     return (scramble(keys, seed_of("folds")) % FOLDS).astype(np.int8)
 
 
-def save_stages(stages: Mapping[str, SecondStage], schema: Schema, model: Path) -> None:
-    (model / FOLDER).mkdir()  # Even if it stays empty, it takes the place of an earlier model's.
+def save_stages(stages: Mapping[str, SecondStage], schema: Schema, model: Path, part: str = "") -> None:
+    (home := model / FOLDER / part).mkdir()  # Even if it stays empty, it takes the place of an earlier one.
     for name, stage in stages.items():
-        (folder := model / FOLDER / str(list(schema.pairs).index(name))).mkdir()
+        (folder := home / str(list(schema.pairs).index(name))).mkdir()
         np.save(folder / "learned.npy", stage.learned)
         for fold, trees in enumerate(stage.trees):
             write_text(folder / f"trees-{fold}.txt", trees.text)
@@ -120,9 +121,9 @@ def _survives_json(value: Any) -> bool:
 
 
 def load_stages(
-    pairs: Sequence[str], schema: Schema, model: Path, custom: Sequence[Any]
+    pairs: Sequence[str], schema: Schema, model: Path, custom: Sequence[Any], part: str = ""
 ) -> dict[str, SecondStage]:
-    folders = {name: model / FOLDER / str(number) for number, name in enumerate(schema.pairs)}
+    folders = {name: model / FOLDER / part / str(number) for number, name in enumerate(schema.pairs)}
     return {name: _load(folder, custom) for name, folder in folders.items() if name in pairs}
 
 

@@ -1,8 +1,10 @@
 """`train.rerank` in a run: fitting each pair's second stage, and saying what it added."""
 
-from typing import Any
+from typing import Any, cast
 
-from kglink.ranking.catalogue import Catalogue
+from kglink.prediction.other_graph import fit_for_other_graphs
+from kglink.prediction.pretrained import Pretrained
+from kglink.ranking.catalogue import ModelCatalogue
 from kglink.ranking.evidence.base import Evidence
 from kglink.ranking.evidence.kinds import chosen_sources
 from kglink.ranking.second_stage.learning import Report, fit_second_stage
@@ -16,10 +18,12 @@ def describe(settings: Reranking | None) -> dict[str, Any] | None:
     if settings is None:
         return None
     own = [arguments_of(choice) for choice in settings.evidence if isinstance(choice, Evidence)]
-    return settings.model_dump() | ({"arguments": own} if own else {})
+    # Runs of earlier releases are described without this key, and must not look changed.
+    described = settings.model_dump(exclude=None if settings.other_graphs else {"other_graphs"})
+    return described | ({"arguments": own} if own else {})
 
 
-def fit_second_stages(catalogue: Catalogue, args: TrainingArguments) -> dict[str, Any]:
+def fit_second_stages(catalogue: ModelCatalogue, args: TrainingArguments) -> dict[str, Any]:
     """Returns what `metrics.json` says of them under `train`. Collective."""
     if args.rerank is None:
         return {}
@@ -30,7 +34,14 @@ def fit_second_stages(catalogue: Catalogue, args: TrainingArguments) -> dict[str
         reports[name] = fit_second_stage(catalogue, pair, sources, args.rerank.shortlist, args.eval_sample)
         if len(graph.triples(name, "valid")) or not has_validation:  # Other pairs are only there as evidence.
             (note if reports[name]["kept"] else warn)(_in_words(name, reports[name]))
-    return {"rerank": describe(args.rerank), "second_stage": reports}
+    facts = {"rerank": describe(args.rerank), "second_stage": reports}
+    if args.rerank.other_graphs:
+        model, link_counts = cast(Pretrained, catalogue.model), args.mix.link_counts
+        fitted = fit_for_other_graphs(model, args.rerank.evidence, args.rerank.shortlist, link_counts)
+        for name, report in fitted.items():
+            note(f"trees of {name!r} for other graphs: without id vectors, the MRR is {report['mrr']:.4f}")
+        facts["other_graphs"] = fitted
+    return facts
 
 
 def _in_words(pair: str, report: Report) -> str:

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from torch import nn
 
@@ -15,6 +15,7 @@ from kglink.evaluation.calibration.probabilities import RECORD as CALIBRATION
 from kglink.evaluation.calibration.weight_fitting import fit_score_weights
 from kglink.model.encoders.base import Encoder
 from kglink.model.encoders.embedding import Embedding
+from kglink.model.link_model import LinkModel
 from kglink.prediction.pretrained import Portable, Pretrained
 from kglink.ranking.catalogue import ModelCatalogue
 from kglink.ranking.evidence.kinds import KINDS, portable_sources
@@ -40,15 +41,14 @@ def on_graph(model: Model, graph: Graph) -> Model:
     moved = _without_ids(model, graph)
     with moved.catalogue() as catalogue:
         _encode_columns(catalogue)  # A column that is missing shows before any fitting.
-    if model.portable is None:
+    if (portable := model.portable) is None:
         note(
             "this model was not fitted for other graphs, so that is done now, from its own graph. "
             "To save the result with it, repeat its run's command with train.rerank.other_graphs=true."
         )
-        fit_for_other_graphs(model)
-    assert model.portable is not None
-    (records, stages), moved.portable = model.portable, model.portable
-    refitted = _refitted(catalogue, model.portable)
+        portable, _ = fit_for_other_graphs(model)
+    (records, stages), moved.portable = portable, portable
+    refitted = _refitted(catalogue, portable)
     moved.records = {key: records[key] | refitted.records[key] for key in (MIX, CALIBRATION)}
     for name, stage in stages.items():
         sources = [
@@ -61,8 +61,8 @@ def on_graph(model: Model, graph: Graph) -> Model:
 
 def fit_for_other_graphs(
     model: Pretrained, evidence: Sequence[Any] = KINDS, size: int = SHORTLIST, link_counts: bool = True
-) -> dict[str, dict[str, Any]]:
-    """Set `model.portable` from the model's own graph, and say how each fitted pair did. Collective."""
+) -> tuple[Portable, dict[str, dict[str, float]]]:
+    """What the model needs there, learned from its own graph, and how each fitted pair did. Collective."""
     graph, world, unfitted = model.graph, model.world, portable_sources(evidence, model.graph)
     # Pairs without validation triples are only there as evidence, unless that is true of all.
     asked = [name for name in graph.schema.pairs if len(graph.triples(name, "valid")) >= FEWEST_TRIPLES]
@@ -89,8 +89,7 @@ def fit_for_other_graphs(
         elif name in asked or not asked:
             warn(f"the pair {name!r} gets no trees for other graphs: it has too few links to learn from")
     records[FITTED] = {"pairs": asked, "link_counts": link_counts}
-    model.portable = Portable(records, tried.second_stages)
-    return reports
+    return Portable(records, tried.second_stages), reports
 
 
 def _refitted(catalogue: ModelCatalogue, portable: Portable) -> Portable:
@@ -118,7 +117,7 @@ def _fitted_to(
     rehearsal: Rehearsal, of_graph: ModelCatalogue, stages: Mapping[str, Unweighed], link_counts: bool
 ) -> ModelCatalogue:
     """Fit the mix, its weight beside the trees, and the probabilities to the held-out triples."""
-    model = _without_ids(of_graph.model, rehearsal)
+    model = _without_ids(cast(Pretrained, of_graph.model), rehearsal)
     catalogue = ModelCatalogue(model, _encode_columns(of_graph))
     # Beside trees, a mix of the encoders alone adds most. Without encoders, paths are all that it has.
     has_paths = {name: not (name in stages and _reads_entities(model, name)) for name in model.scorers}
@@ -158,7 +157,7 @@ def _knows_numbers(encoder: Encoder) -> bool:
     return encoder.abilities.by_id or not (prepares or encoder.abilities.reads_links)
 
 
-def _reads_entities(model: Pretrained, pair: str) -> bool:
+def _reads_entities(model: LinkModel, pair: str) -> bool:
     """Whether one of the pair's scorers can tell the entities at both ends apart, without id vectors."""
     return any(
         all(

@@ -36,8 +36,10 @@ def fit_second_stages(catalogue: ModelCatalogue, args: TrainingArguments) -> dic
             (note if reports[name]["kept"] else warn)(_in_words(name, reports[name]))
     facts = {"rerank": describe(args.rerank), "second_stage": reports}
     if args.rerank.other_graphs:
-        model, link_counts = cast(Pretrained, catalogue.model), args.mix.link_counts
-        fitted = fit_for_other_graphs(model, args.rerank.evidence, args.rerank.shortlist, link_counts)
+        model = cast(Pretrained, catalogue.model)
+        model.portable, fitted = fit_for_other_graphs(
+            model, args.rerank.evidence, args.rerank.shortlist, args.mix.link_counts
+        )
         for name, report in fitted.items():
             note(f"trees of {name!r} for other graphs: without id vectors, the MRR is {report['mrr']:.4f}")
         facts["other_graphs"] = fitted

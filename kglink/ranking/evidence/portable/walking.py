@@ -180,12 +180,12 @@ def describe(
                 walk = room.next[walk]
         strengths = values[:, BEST] + values[:, SHARES] + values[:, LAST * OF_FAMILY + SHARES]
         order = np.argsort(-(strengths + 0.1 * values[:, MASS]), kind="mergesort")
-        for column, place in enumerate(order[: lists.shape[1]]):
-            if not room.is_known[ends[place]]:
-                lists[row, column], features[row, column] = ends[place], values[place]
-        for rule in followed[:walks].ravel():
-            if rule >= 0:
-                totals[rule] = 0
+        for column, chosen in enumerate(order[: lists.shape[1]]):
+            if not room.is_known[ends[chosen]]:
+                lists[row, column], features[row, column] = ends[chosen], values[chosen]
+        for used in followed[:walks].ravel():
+            if used >= 0:
+                totals[used] = 0
         _mark_known(links, room, homes[row], asked[row], False)
 
 

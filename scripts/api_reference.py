@@ -61,7 +61,7 @@ MEMBERS = {
     "Evaluation": "metrics",
     "Evidence": "names fit propose features why save load",
     "Graph": "from_tables from_path from_pyg from_pykeen open schema entities triples false_triples extras "
-    "known stream with_entities describe fingerprint cached save report",
+    "known stream with_entities with_triples added times describe fingerprint cached save report",
     "KnownAnswers": "of among between contains",
     "LinkPredictor": "from_pretrained save_pretrained push_to_hub predict predict_many predict_text score "
     "explain similar missing_links outputs add_entities embed embed_search evaluate world",

@@ -62,6 +62,8 @@ def select(table: Table, columns: Iterable[str], matchers: Sequence[Matcher] = (
             yield replace(rows, table=rows.table.select(columns)).filter(keep)
     if matchers and not matched:
         hints = "".join(f" {hint}" for matcher in matchers for hint in matcher.hints()[:1])
+        hints += "".join(f" {m.blank:,} row(s) have no {m.column!r}." for m in matchers if m.blank)
+        hints = hints if count else " It has no rows."
         raise NoRowsError(f"{matchers[0].key}: no row of {table.name} matches.{hints}")
 
 

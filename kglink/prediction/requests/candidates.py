@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from kglink.data.entities import Entities
+from kglink.data.entities import UNKNOWN, Entities
 from kglink.data.graph import Graph
 from kglink.data.tables import Rows, Table, TableFormat, as_ids, open_table
 from kglink.data.tables.column_names import is_attribute
 from kglink.errors import InputError, suggest
-from kglink.prediction.requests.lookup import UNKNOWN, find, is_given, why_not_found
+from kglink.prediction.requests.lookup import find, is_given, why_not_found
 from kglink.support.console import warn
 
 

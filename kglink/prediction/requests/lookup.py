@@ -7,19 +7,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from kglink.data.entities import Entities
+from kglink.data.entities import AMBIGUOUS, Entities
 from kglink.errors import suggest
 
-UNKNOWN, AMBIGUOUS = -1, -2
 LISTED, SHORTLIST, PIECES = 10, 100, 12
 
 
 def find(entities: Entities, words: pa.Array) -> np.ndarray:
     """Ids or names [m] -> entity numbers [m], or UNKNOWN or AMBIGUOUS. An id wins over a name."""
-    numbers = _scan(entities.ids, words)
-    if entities.name_column and (open := (numbers == UNKNOWN) & is_given(words)).any():
-        numbers[open] = _scan(_names(entities), words.filter(open))
-    return numbers
+    return entities.identify(words)
 
 
 def is_given(words: pa.Array) -> np.ndarray:
@@ -49,17 +45,6 @@ def why_not_found(word: str, types: list[Entities]) -> str:
     similar = dict.fromkeys(found for column in columns for found in _similar(column, word))
     kinds = " or ".join(repr(entities.type) for entities in types)
     return f"{word!r} is no entity of {kinds}. {suggest(word, similar)}"
-
-
-def _scan(column: pa.ChunkedArray, words: pa.Array) -> np.ndarray:
-    distinct = words.drop_null().unique()
-    numbers = np.full(len(distinct) + 1, UNKNOWN)  # The last one serves the blank words.
-    if len(distinct):
-        places = pc.index_in(column, value_set=distinct).fill_null(-1).to_numpy()
-        rows = np.flatnonzero(places >= 0)
-        numbers[places[rows]] = rows
-        numbers[np.bincount(places[rows], minlength=len(numbers)) > 1] = AMBIGUOUS
-    return numbers[pc.index_in(words, value_set=distinct).fill_null(-1).to_numpy()]
 
 
 def _names(entities: Entities) -> pa.ChunkedArray:

@@ -11,11 +11,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from kglink.data.entities import AMBIGUOUS, UNKNOWN
 from kglink.data.graph import Graph
 from kglink.data.tables import Table, TableFormat, as_ids, open_table, triple_columns
 from kglink.data.tables.column_names import find_triple
 from kglink.errors import InputError, suggest
-from kglink.prediction.requests.lookup import AMBIGUOUS, UNKNOWN, find, is_given, why_not_found
+from kglink.prediction.requests.lookup import find, is_given, why_not_found
 from kglink.ranking.exact_scores import chunks
 from kglink.schema import GIVEN, Pair, Schema, Side
 from kglink.support.console import warn
@@ -79,7 +80,7 @@ def read_requests(
     table = open_table(source, None if whole else TableFormat(header=True))
     names, defaults = _columns(table, whole), {"pair": pair, "relation": relation}
     if pair or relation:
-        _pairs_with(graph.schema, pair, relation)
+        graph.schema.pairs_with(pair, relation)
 
     def read() -> Iterator[Requests]:
         start = 0
@@ -113,7 +114,7 @@ def every_query(schema: Schema, pair: Pair, relation: str | None, side: Side) ->
 
 def choose_pair(schema: Schema, pair: str | None, relation: str | None) -> Pair:
     """The one pair that fits what is given."""
-    pairs = _pairs_with(schema, pair, relation)
+    pairs = schema.pairs_with(pair, relation)
     if len(pairs) > 1:
         raise InputError(f"name the pair, as there are several: {_listed([p.name for p in pairs])}")
     return pairs[0]
@@ -174,7 +175,7 @@ def _refuse(graph: Graph, row: dict[str, Any], whole: bool) -> None:
         raise InputError("a triple needs a head and a tail")
     if not whole and len(ends) != 1:
         raise InputError("a query needs a head or a tail, and not both")
-    pairs = _pairs_with(graph.schema, row["pair"], row["relation"])
+    pairs = graph.schema.pairs_with(row["pair"], row["relation"])
     for end in ends:
         types = {pair.name: graph.entities[getattr(pair, end)] for pair in pairs}
         pairs = [pair for pair in pairs if find(types[pair.name], pa.array([row[end]]))[0] != UNKNOWN]
@@ -192,17 +193,6 @@ def _refuse(graph: Graph, row: dict[str, Any], whole: bool) -> None:
         entities = graph.entities[getattr(pairs[0], end)]
         if find(entities, pa.array([row[end]]))[0] == AMBIGUOUS:
             raise InputError(why_not_found(row[end], [entities]))
-
-
-def _pairs_with(schema: Schema, pair: str | None, relation: str | None) -> list[Pair]:
-    if pair is not None and pair not in schema.pairs:
-        raise InputError(f"no pair {pair!r}. {suggest(pair, schema.pairs)}")
-    pairs = list(schema.pairs.values()) if pair is None else [schema.pairs[pair]]
-    if relation is not None and not any(relation in found.relations for found in pairs):
-        known = dict.fromkeys(name for found in pairs for name in found.relations)
-        within = f" in {pair!r}" if pair else ""
-        raise InputError(f"no relation {relation!r}{within}. {suggest(relation, known)}")
-    return [found for found in pairs if relation is None or relation in found.relations]
 
 
 def _columns(table: Table, whole: bool) -> dict[str, str]:

@@ -28,6 +28,7 @@ class LinkSampler:
 
     def __init__(self, graph: Graph, seed: int) -> None:
         self.seed, self.adjacency, self.nodes = seed, Adjacency.of(graph), Nodes(graph)
+        self.offsets = self.adjacency.offsets
         self.targets, self.labels = self.adjacency.targets, self.adjacency.labels
         self.starts, self.sizes = np.array([*self.nodes.starts.values()]), graph.schema.entities
         # The adjacency has no nodes for entities that were added without links, so its numbers may differ.
@@ -43,7 +44,7 @@ class LinkSampler:
     def span(self, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The place [n] of each node's first link, and the place [n] after its last."""
         own = self.in_adjacency(nodes)
-        return self.adjacency.offsets[own], self.adjacency.offsets[own + 1]
+        return self.offsets[own], self.offsets[own + 1]
 
     def in_adjacency(self, nodes: np.ndarray) -> np.ndarray:
         types, ids = self._split(nodes, self.starts)

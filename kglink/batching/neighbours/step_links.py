@@ -22,32 +22,16 @@ class StepLinks(LinkSampler):
 
     def __init__(self, graph: Graph, share: Share, timeline: Timeline | None) -> None:
         super().__init__(graph, seed_of(share.seed, "neighbours", share.number))
-        self.timeline, self.ends = timeline, self.nodes.of(share.triples)
+        triples, self.timeline = share.triples, timeline
+        self.ends = self.nodes.of(triples)
+        self.times = np.full(len(triples), -np.inf) if triples.times is None else triples.times
         if timeline:
-            self.targets, self.labels = timeline.targets, timeline.labels
-        own = np.empty(len(self.ends), np.int64)  # The label of each triple's link from its head.
+            self.offsets, self.targets, self.labels = timeline.offsets, timeline.targets, timeline.labels
+        labels = np.empty(len(triples), np.int64)
         for number, name in enumerate(graph.schema.pairs):
-            is_of_pair = share.triples.pairs == number
-            own[is_of_pair] = self.adjacency.label(name, "tail", share.triples.rows[is_of_pair, 1])
-
-        # The links between each triple's ends. They stand at both: the second end has the opposite labels.
-        heads, tails = self.ends.T
-        rows, places = self._between(heads, tails)
-        back_rows, back_places = self._between(tails, heads)
-        labels = np.concatenate([self.labels[places], self.adjacency.opposites[self.labels[back_places]]])
-        is_own = self.labels[places] == own[rows]
-        self.times = self._times_of(rows[is_own], places[is_own])
-        rows, places = np.concatenate([rows, back_rows]), np.concatenate([places, back_places])
-
-        # A symmetric relation's label is its own opposite, so it counts as leading both ways.
-        leads_back = np.array([side == "tail" for _, side, _ in self.adjacency.meanings])[
-            self.adjacency.opposites
-        ]
-        is_hidden = (labels == own[rows]) | leads_back[labels] | leads_back[own[rows]]
-        if timeline:
-            times = timeline.times[places]
-            is_hidden &= ~(np.isfinite(times) & (times < self.times[rows]))
-        self.hidden = distinct(places[is_hidden])
+            is_of_pair = triples.pairs == number
+            labels[is_of_pair] = self.adjacency.label(name, "tail", triples.rows[is_of_pair, 1])
+        self.hidden = self._revealing(labels)
         self._visible_before = self.hidden - np.arange(len(self.hidden))
 
     def draw(self, nodes: np.ndarray, most: int, before: np.ndarray) -> Drawn:
@@ -61,10 +45,10 @@ class StepLinks(LinkSampler):
         return self.at(rows, visible + self._visible_before.searchsorted(visible, "right"))
 
     def cutoffs(self, nodes: np.ndarray) -> np.ndarray | None:
-        """The time [n] as of which each node is encoded: that of its earliest timed triple in the step.
+        """The time [n] as of which each of some distinct nodes is encoded: that of its earliest triple.
 
-        Any other node takes the time of one of those triples at random. If it saw all of its links, the model
-        would learn to tell answers from other candidates by their short histories.
+        A node without a timed triple in the step takes the time of any of them, at random. If it saw all of
+        its links, the model would learn to tell answers from other candidates by their short histories.
         """
         is_timed = np.isfinite(self.times)
         if not is_timed.any():
@@ -77,26 +61,31 @@ class StepLinks(LinkSampler):
         cutoffs[rows] = times[order][firsts[places] // 2]
         return cutoffs
 
+    def _revealing(self, own: np.ndarray) -> np.ndarray:
+        """The sorted places of the links to hide, given the label [m] of each triple's link from its head."""
+        # A link stands at both of its ends. Those at the tail are labelled here as the head would see them.
+        (heads, tails), opposites = self.ends.T, self.adjacency.opposites
+        (rows, places), (back_rows, back_places) = self._between(heads, tails), self._between(tails, heads)
+        labels = np.concatenate([self.labels[places], opposites[self.labels[back_places]]])
+        rows, places = np.concatenate([rows, back_rows]), np.concatenate([places, back_places])
+
+        # A symmetric relation's label is its own opposite, so it counts as leading both ways.
+        leads_back = np.array([side == "tail" for _, side, _ in self.adjacency.meanings])[opposites]
+        is_hidden = (labels == own[rows]) | leads_back[labels] | leads_back[own[rows]]
+        if self.timeline:
+            times = self.timeline.times[places]
+            is_hidden &= ~(np.isfinite(times) & (times < self.times[rows]))
+        return distinct(places[is_hidden])
+
     def _between(self, sources: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """All links from `sources [m]` to `targets [m]`: the rows [k] of those, and their places [k]."""
-        search = partial(_search, self.adjacency.targets, *self.span(sources))
+        in_order = self.timeline.sorted_targets if self.timeline else self.targets
+        search = partial(_search, in_order, *self.span(sources))
         targets = self.in_adjacency(targets)
         first, stop = search(targets), search(targets + 1)
         places = ranges(first, stop - first)
         rows = np.repeat(np.arange(len(sources)), stop - first)
-        return rows, self.timeline.by_target[places] if self.timeline else places
-
-    def _times_of(self, rows: np.ndarray, places: np.ndarray) -> np.ndarray:
-        """Each triple's time [m], or -inf, given the `places [k]` at which the triples `rows [k]` stand.
-
-        The occurrences of a repeated triple are alike but for their time, so each use of it draws one.
-        """
-        times = np.full(len(self.ends), -np.inf)
-        if self.timeline:
-            stored, firsts, counts = np.unique(rows, return_index=True, return_counts=True)
-            drawn = (scramble(stored, self.seed) % counts.astype(np.uint64)).astype(np.int64)
-            times[stored] = self.timeline.times[places[firsts + drawn]]
-        return times
+        return rows, self.timeline.places[places] if self.timeline else places
 
 
 def _search(values: np.ndarray, first: np.ndarray, stop: np.ndarray, wanted: np.ndarray) -> np.ndarray:

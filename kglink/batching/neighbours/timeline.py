@@ -11,20 +11,23 @@ from kglink.data.graph import Graph
 
 @dataclass(frozen=True)
 class Timeline:
-    """The links of `Adjacency`, with the same offsets. One without a time stands first, at -inf.
+    """Node n's links are `offsets[n]:offsets[n + 1]` of `targets`, `labels` and `times`, as in `Adjacency`.
 
-    Where the adjacency has a link from one node to another at place i, this has one at `by_target[i]`.
+    A link that repeats is there once, at its first time. One without a time stands first, at -inf. To find a
+    link by its ends, `sorted_targets` has each node's targets in ascending order, and `places` their places.
     """
 
+    offsets: np.ndarray
     targets: np.ndarray
     labels: np.ndarray
     times: np.ndarray
-    by_target: np.ndarray
+    sorted_targets: np.ndarray
+    places: np.ndarray
 
     @classmethod
     def of(cls, graph: Graph) -> "Timeline | None":
         """None for a graph without time."""
-        if not any(getattr(pair, "time", None) for pair in graph.schema.pairs.values()):
+        if not any(pair.time for pair in graph.schema.pairs.values()):
             return None
         return cls(**index_of(graph, "timeline", partial(_sort_links, graph)))
 
@@ -33,11 +36,21 @@ def _sort_links(graph: Graph) -> Arrays:
     adjacency, links = Adjacency.of(graph), []
     for name, pair in graph.schema.pairs.items():
         triples, times = graph.triples(name, "train"), graph.times(name, "train")
-        times = np.full(len(triples), -np.inf) if times is None else times
+        is_first = np.diff(triples, axis=0, prepend=-1).any(1)  # Equal triples follow one another by time.
+        triples = triples[is_first]
+        times = np.full(len(triples), -np.inf) if times is None else times[is_first]
         heads, tails = adjacency.nodes(pair.head, triples[:, 0]), adjacency.nodes(pair.tail, triples[:, 2])
         links.append((heads, adjacency.label(name, "tail", triples[:, 1]), tails, times))
         links.append((tails, adjacency.label(name, "head", triples[:, 1]), heads, times))
     sources, labels, targets, times = map(np.concatenate, zip(*links, strict=True))
     order = np.lexsort((targets, times, sources))
-    arrays = {"targets": targets[order], "labels": labels[order].astype(np.int32), "times": times[order]}
-    return arrays | {"by_target": np.lexsort((arrays["targets"], sources[order]))}
+    sources, targets = sources[order], targets[order]
+    places = np.lexsort((targets, sources))
+    return {
+        "offsets": sources.searchsorted(np.arange(adjacency.count + 1)),
+        "targets": targets,
+        "labels": labels[order].astype(np.int32),
+        "times": times[order],
+        "sorted_targets": targets[places],
+        "places": places,
+    }

@@ -53,10 +53,10 @@ def encode_linked(
     encoder, links = model.link_readers()[type, name], LinkSampler(graph, SEED)
     fetches = _inputs(model, graph, types_within(graph.schema, type, encoder.layers), vectors_of)
     nodes = np.asarray(ids, np.int64) + links.nodes.starts[type]
-    size = _at_once(model, math.prod(most + 1 for most in encoder.fanout))
+    size = _at_once(model, math.prod(most + 1 for most in encoder.answer_fanout))
     parts = [torch.zeros(0, model.dim, device=model.world.device)]
     for start in range(0, len(nodes), size):
-        hops, sources = sample_hops(links, nodes[start : start + size], encoder.fanout)
+        hops, sources = sample_hops(links, nodes[start : start + size], encoder.answer_fanout)
         vectors = _gathered(links, fetches, sources[0])
         for layer, hop in enumerate(hops):
             vectors = encoder.through(layer, vectors, _moved(hop, vectors.device))
@@ -73,7 +73,7 @@ def _layer_of_type(
     type: str,
 ) -> Sharded:
     """The processes take blocks in turn. Those do not depend on their number, so neither do the vectors."""
-    world, most, every = model.world, encoder.fanout[-1 - layer], range(links.sizes[type])
+    world, most, every = model.world, encoder.answer_fanout[-1 - layer], range(links.sizes[type])
     result, size = Sharded.zeros(len(every), (model.dim,), world), _at_once(model, most + 1)
     blocks = [every[start : start + size] for start in every[::size]]
     for number, first in enumerate(range(0, len(blocks), world.size)):

@@ -6,8 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from kglink.model.kernel_loading import arrays
 from kglink.model.precision import DTYPES, Precision
-from kglink.training.compiled import arrays, kernels_for
+from kglink.training.compiled import kernels_for
 
 # Products of round sizes are up to a third faster, and a CPU compiles a kernel for each new 16-bit shape.
 ROUND_QUERIES, ROUND_CANDIDATES = 32, 32

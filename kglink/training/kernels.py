@@ -8,8 +8,9 @@ import math
 import numba
 import numpy as np
 
-# Sums may be reordered, which lets them be vectorised. Infinities and NaNs keep their meaning.
-kernel = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
+from kglink.model.kernel_loading import OPTIONS
+
+kernel = numba.njit(**OPTIONS)
 ONE, TWO, THREE = np.float32(1), np.float32(2), np.float32(3)
 # Taylor's for 2 ** x, highest first. Between -0.5 and 0.5 it is as exact as fp32 is.
 SERIES = tuple(np.float32(math.log(2) ** k / math.factorial(k)) for k in range(6, -1, -1))

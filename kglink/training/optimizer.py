@@ -12,8 +12,9 @@ from torch.optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
 
 from kglink.distributed.sharded import Sharded
 from kglink.errors import InputError, KglinkError
+from kglink.model.kernel_loading import arrays
 from kglink.training.arguments import TrainingArguments
-from kglink.training.compiled import arrays, kernels_for
+from kglink.training.compiled import kernels_for
 from kglink.training.gradients import Gradients, Reduced
 
 # Adagrad blows any first gradient up to a full step, even one that is only rounding. So a number's sum of

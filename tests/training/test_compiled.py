@@ -1,6 +1,7 @@
 """A run with the compiled kernels against the same run with torch's own operations."""
 
 import sys
+from functools import cache
 
 import numpy as np
 import pyarrow as pa
@@ -8,7 +9,8 @@ import pytest
 import torch
 
 import kglink
-from kglink.training import compiled, kernels
+from kglink.model import kernel_loading
+from kglink.training import kernels
 from tests.faults import history
 
 KERNELS = ("complex_forward", "complex_backward", "exponentiate", "adagrad")
@@ -48,10 +50,10 @@ def test_the_kernels_change_no_result(graph, tmp_path, monkeypatch, mask):
     for name in KERNELS:
         real = getattr(kernels, name)
         monkeypatch.setattr(kernels, name, lambda *a, name=name, real=real: called.add(name) or real(*a))
-    monkeypatch.setattr(compiled, "MOST_THREADS", torch.get_num_threads())
+    monkeypatch.setattr(kernel_loading, "MOST_THREADS", torch.get_num_threads())
     plain = train(graph, tmp_path / "plain", mask)
     assert not called
-    monkeypatch.setattr(compiled, "FEWEST_NUMBERS", 1)
+    monkeypatch.setattr(kernel_loading, "FEWEST_NUMBERS", 1)
     torch.testing.assert_close(train(graph, tmp_path / "compiled", mask), plain, rtol=1e-4, atol=1e-4)
     assert called == set(KERNELS)
 
@@ -71,8 +73,8 @@ def test_without_numba_a_run_warns_and_goes_on(graph, tmp_path, monkeypatch, cap
     monkeypatch.setitem(sys.modules, "numba", None)
     monkeypatch.delitem(sys.modules, "kglink.training.kernels")
     monkeypatch.delattr("kglink.training.kernels")
-    monkeypatch.setattr(compiled, "_load", compiled.cache(compiled._load.__wrapped__))
-    monkeypatch.setattr(compiled, "FEWEST_NUMBERS", 1)
-    monkeypatch.setattr(compiled, "MOST_THREADS", torch.get_num_threads())
+    monkeypatch.setattr(kernel_loading, "load_kernels", cache(kernel_loading.load_kernels.__wrapped__))
+    monkeypatch.setattr(kernel_loading, "FEWEST_NUMBERS", 1)
+    monkeypatch.setattr(kernel_loading, "MOST_THREADS", torch.get_num_threads())
     assert train(graph, tmp_path, mask=True)[0].isfinite().all()
     assert capfd.readouterr().err.count("slower without Numba") == (not torch.cuda.is_available())

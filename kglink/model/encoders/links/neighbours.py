@@ -57,6 +57,11 @@ class Neighbours(Encoder):
             raise InputError(f"dropout: must be at least 0 and below 1 (got {dropout})")
 
     @property
+    def answer_fanout(self) -> tuple[int, ...]:
+        """Outside of training twice as many links are drawn, which ranks better. More than that does not."""
+        return tuple(2 * most for most in self.fanout)
+
+    @property
     def abilities(self) -> Abilities:
         return Abilities(reads_links=True, takes_text=False, states=False)
 
@@ -75,7 +80,7 @@ class Neighbours(Encoder):
     def count_weights(self, dim: int) -> tuple[int, int]:
         if hasattr(self, "stack"):
             return super().count_weights(dim)
-        return self.layers * dim * (3 * dim + 2 * self.labels), 0  # Those of the built-in layer.
+        return self.layers * dim * (3 * dim // 2 + 2 * self.labels), 0  # Those of the built-in layer.
 
     def match(self, leader: Encoder) -> None:
         super().match(leader)

@@ -40,7 +40,12 @@ def with_defaults(args: TrainingArguments, model: LinkModel, choose: Automatic) 
     args.epochs = choose("epochs", args.epochs, epochs)
     n3, rate = _for_tables(model, triples, decays)
     args.n3 = choose("n3", args.n3, n3)
-    rates = {part: choose(f"learning_rate.{part}", given, rate) for part, given in args.learning_rate}
+    # An update of an id vector counts several times over: by itself, and in each layer of messages.
+    chosen = {"tables": round(rate / 4, 3)} if model.link_readers() and _has_only_ids(model) else {}
+    rates = {
+        part: choose(f"learning_rate.{part}", given, chosen.get(part, rate))
+        for part, given in args.learning_rate
+    }
     args.learning_rate = args.learning_rate.model_copy(update=rates)
     between = 1 if streams or fine_tuning else _epochs_between_validations(args, model)
     args.eval_epochs = choose("eval_epochs", args.eval_epochs, between)
@@ -76,7 +81,8 @@ def _negatives(args: TrainingArguments, model: LinkModel, choose: Automatic) -> 
 
 
 def _has_only_ids(model: LinkModel) -> bool:
-    return all(encoder.abilities.by_id for _, encoder in model.each_encoder())
+    """Message passing only recombines the other encoders' vectors, so it does not count."""
+    return all(e.abilities.by_id or e.abilities.reads_links for _, e in model.each_encoder())
 
 
 def _uniform(

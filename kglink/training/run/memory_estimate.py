@@ -1,6 +1,7 @@
 """About how much memory a run needs, so that one that cannot fit is refused before it starts."""
 
 import copy
+import math
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -8,6 +9,8 @@ from pathlib import Path
 import psutil
 import torch
 
+from kglink.batching.neighbours.hops import types_within
+from kglink.data.triples import StoredTriples
 from kglink.distributed.launch_checks import uses_fsdp
 from kglink.distributed.world import World
 from kglink.errors import InputError
@@ -22,6 +25,7 @@ from kglink.training.arguments import TrainingArguments
 
 BASE = 500 * 2**20  # Python and its libraries.
 TRAINED = 20  # Bytes of a weight, its gradient, a copy of that in the reduction, and two moments.
+NEIGHBOUR = 32  # Bytes of each number of a sampled entity: about eight copies of it and of its gradient.
 GROUPS, OWN_GROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 
 REMEDIES = {
@@ -32,6 +36,7 @@ REMEDIES = {
     "candidates": "lower `dim` or train.negatives.uniform",
     "scores": "lower train.negatives.uniform or train.batch_size, or raise train.accumulation",
     "activations": "raise train.accumulation, or lower train.batch_size, train.batch_tokens or `max_tokens`",
+    "neighbours": "lower `fanout`, `layers`, `dim`, train.negatives.uniform or train.batch_size",
     "paths": "lower train.mix.paths or train.eval_sample, or set train.mix.paths=0",
     "second stage": "lower train.rerank.shortlist or train.eval_sample, or list less train.rerank.evidence",
 }
@@ -52,7 +57,7 @@ def estimate(model: LinkModel, args: TrainingArguments, processes: int) -> dict[
         for type, count in model.schema.entities.items()
     }
     pool = max(pools[pair.answer_type(side)] for pair in model.schema.pairs.values() for side in pair.sides)
-    pieces = processes * args.accumulation
+    pieces, sampled = processes * args.accumulation, _sampled(model, pools)
     return {
         "tables": 4 * rows * 2 * model.dim / processes,
         "entity vectors": 4 * encoded * model.dim / processes,
@@ -60,7 +65,8 @@ def estimate(model: LinkModel, args: TrainingArguments, processes: int) -> dict[
         "networks": sum(_network_bytes(encoder, model, processes) for encoder in encoders),
         "candidates": 24 * pool * model.dim,
         "scores": 12 * pool * triples / pieces,
-        "activations": _activations(model, args, pools) / pieces,
+        "activations": _activations(model, args, pools | sampled) / pieces,
+        "neighbours": NEIGHBOUR * sum(sampled.values()) * model.dim / processes,
         "paths": _paths(model, args),
         "second stage": _second_stage(model, args),
     }
@@ -111,6 +117,20 @@ def _decoder_numbers(model: LinkModel) -> float:
         except (RuntimeError, TypeError):  # More bytes than torch can count.
             numbers += 2.0**61
     return numbers
+
+
+def _sampled(model: LinkModel, pools: dict[str, int]) -> dict[str, int]:
+    """For each type that messages pass through, about how many of its entities a step attaches."""
+    entities = model.schema.entities
+    sampled: dict[str, int] = {}
+    degree = 2 * len(StoredTriples(model.graph)) / sum(entities.values())
+    for (type, _), reader in model.link_readers().items():
+        types = types_within(model.schema, type, reader.layers)
+        reached = pools[type] * math.prod(1 + min(most, degree) for most in reader.fanout)
+        share = min(reached / sum(entities[name] for name in types), 1)
+        for name in types:
+            sampled[name] = max(sampled.get(name, pools[name]), int(share * entities[name]))
+    return sampled
 
 
 def _activations(model: LinkModel, args: TrainingArguments, pools: dict[str, int]) -> float:

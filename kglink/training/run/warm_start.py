@@ -2,11 +2,13 @@
 
 import copy
 import os
+import re
 from pathlib import Path
 
 import torch
 from torch import nn
 
+from kglink.data.adjacency import SIDES
 from kglink.distributed.world import World
 from kglink.errors import InputError, under
 from kglink.model.encoders.base import Encoder
@@ -17,6 +19,7 @@ from kglink.model.scorer import Scorer
 from kglink.model.sharded_table import Table
 from kglink.model.specs import spec_of
 from kglink.prediction.pretrained import find_model
+from kglink.schema import Schema
 from kglink.support.console import note, warn
 from kglink.support.files import read_json, write_json
 
@@ -70,7 +73,7 @@ class WarmStart:
                 if table.count != old_table.count:
                     continue
                 table.rows.local.copy_(old_table.rows.local)
-            lines[key] = _copy_module(new, old)
+            lines[key] = _copy_module(new, old, self._old_labels() if new.abilities.reads_links else None)
         for key, (pair, scorer, old_scorer) in self.scorers.items():
             names, old_names = (model.schema.pairs[pair].relations for model in (self.model, self.old))
             places = {name: number for number, name in enumerate(old_names)}
@@ -81,6 +84,11 @@ class WarmStart:
                 scorer.log_sharpness.copy_(old_scorer.log_sharpness)
             lines[key] += f", for {len(rows):,} of {len(names):,} relations"
         note("\n  ".join([f"warm start from {self.source}:", *(f"{k}: {line}" for k, line in lines.items())]))
+
+    def _old_labels(self) -> dict[int, int]:
+        """For each relation and direction of the links that both models know, its number in the old one."""
+        new, old = (_labels(model.schema) for model in (self.model, self.old))
+        return {number: old[meaning] for meaning, number in new.items() if meaning in old}
 
     def _copy_entities(self, type: str, new: Table, old: Table) -> int:
         world, old_ids = self.model.world, self.old.graph.entities[type].ids[: old.count]
@@ -139,6 +147,12 @@ def _are_alike(new: Encoder, old: Encoder) -> bool:
     return all(spec.get(key) == old_spec.get(key) for key in new.weight_arguments if key != "dropout")
 
 
+def _labels(schema: Schema) -> dict[tuple[str, str, str], int]:
+    """Each pair, side and relation with its label, as `Adjacency` numbers them."""
+    meanings = [(p.name, side, name) for p in schema.pairs.values() for side in SIDES for name in p.relations]
+    return {meaning: number for number, meaning in enumerate(meanings)}
+
+
 def _class_of(part: nn.Module) -> str:
     return type(part).__name__
 
@@ -151,7 +165,8 @@ def _copy_module(new: nn.Module, old: nn.Module, relations: dict[int, int] | Non
     for name, weight in weights.items():
         if name not in saved:
             continue
-        if name.startswith("relation") and relations is not None:
+        # A layer's weights are named `stack.N.` and then as in the layer.
+        if relations is not None and re.match(r"(stack\.\d+\.)?relation", name):
             if saved[name].shape[1:] == weight.shape[1:]:
                 weight[list(relations)] = saved[name][list(relations.values())]
                 copied += 1

@@ -1,3 +1,7 @@
+# Which papers cite each other? Cora (Sen et al. 2008), by message passing over the papers' words.
+# docs/message-passing.md describes the files.
+#
+#   accelerate launch --config_file accelerate_config.yaml -m kglink train configs/cora.yaml
 data_dir: ../data/cora
 
 entities:
@@ -16,5 +20,14 @@ pairs:
     valid: valid.tsv
     test: test.tsv
     false_triples: {valid: valid_negatives.tsv, test: test_negatives.tsv}
+    scorers:
+      - {decoder: dot, temperature: 0.2}
+
+train:
+  epochs: 12
+  eval_epochs: 12
+  batch_size: 256
+  learning_rate: {networks: 0.003}
+  decay: linear
 
 output: runs/cora

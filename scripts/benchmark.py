@@ -1,11 +1,12 @@
 """Measure the figures in docs/performance.md. Run nothing else on the machine meanwhile.
 
-python scripts/benchmark.py [NAME ...] [--wn18rr FOLDER] [--baseline CHECKOUT]
+python scripts/benchmark.py [NAME ...] [--wn18rr FOLDER] [--baseline CHECKOUT] [--pyg PYTHON]
 """
 
 import argparse
 import json
 import os
+import sys
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -16,6 +17,7 @@ from benchmarks import (
     catalogue,
     latency,
     memory,
+    messages,
     neighbourhood,
     pairs,
     scale,
@@ -44,15 +46,19 @@ BENCHMARKS = {
     "latency": latency.measure,
     "second-stage": second_stage.measure,
     "second-stage-latency": latency.measure_second_stage,
+    "messages": messages.measure_speed,
+    "cora": messages.measure_cora,
 }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(BENCHMARKS)}; default: all")
-    parser.add_argument("--wn18rr", type=Path, default=Path("data/wn18rr"), help="with codex-s beside it")
+    parser.add_argument("--wn18rr", type=Path, default=Path("data/wn18rr"), help="with the others beside it")
     parser.add_argument("--baseline", type=Path, help="an earlier checkout; adds `baseline` and `whole`")
+    parser.add_argument("--pyg", default=sys.executable, help="for `messages`: a Python that has pyg-lib")
     options = parser.parse_args()
+    BENCHMARKS["messages"] = partial(messages.measure_speed, pyg=options.pyg)
     if options.baseline:
         BENCHMARKS["baseline"] = partial(baseline.measure, baseline=options.baseline.absolute())
         BENCHMARKS["whole"] = partial(baseline.measure_whole, baseline=options.baseline.absolute())

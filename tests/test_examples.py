@@ -26,6 +26,12 @@ def test_a_custom_schema(tmp_path):
     assert mrr > 0.2 and output.count("'head': '7'") == 3  # Chance is 0.03.
 
 
+def test_a_layer_of_ones_own(tmp_path):
+    output, mrr = run("own_layer.py", tmp_path)
+    films = [int(film) for film in re.findall(r"'tail': '(\d+)'", output)]
+    assert mrr > 0.15 and len(films) == 3 and max(films) < 15  # Chance is 0.02. Viewer 0 likes genre 0.
+
+
 def test_a_loop_of_ones_own_gives_one_result_on_any_number_of_processes(tmp_path):
     data = write_example(tmp_path / "example").parent
     alone, shared = (run("own_loop.py", tmp_path, data, processes=count)[1] for count in (1, 3))

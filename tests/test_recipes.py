@@ -82,6 +82,14 @@ def test_a_recipe_reads_its_data_and_makes_its_model(recipe, data):
 
 
 @pytest.mark.skipif(not SHARED_DATA.exists(), reason="needs the data sets")
+def test_the_cora_recipe_tells_citations_from_random_pairs(tmp_path):
+    """After a sixth of its training."""
+    overrides = [f"data_dir={SHARED_DATA / 'cora'}", f"output={tmp_path}", "wandb.mode=disabled"]
+    metrics = toy_trainer(path_of("cora"), *overrides, "train.epochs=2").train()
+    assert metrics["valid"]["classification"]["auroc"] > 0.93
+
+
+@pytest.mark.skipif(not SHARED_DATA.exists(), reason="needs the data sets")
 def test_the_hetionet_recipe_holds_out_only_treatments():
     graph = build_graph(load_config(path_of("hetionet"), [f"data_dir={SHARED_DATA / 'hetionet'}"]))
     assert [pair for pair in graph.schema.pairs if len(graph.triples(pair, "test"))] == ["treats"]

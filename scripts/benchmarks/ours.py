@@ -52,6 +52,20 @@ def recipe(folder: str, name: str, data: str, steps: int = 35, warm_up: int = 5)
     return _speed(clock, warm_up)
 
 
+def messages(
+    folder: str, data: str, dim: int, fanout: list[int], batch_size: int, steps: int, warm_up: int
+) -> dict[str, Any]:
+    """The same for id vectors under `neighbours`, with as many uniform candidates as triples, in fp32."""
+    config = wn18rr_config(Path(data)) | {"dim": dim}
+    config["entities"]["entity"] = {"encoders": [{"kind": "neighbours", "fanout": fanout}]}
+    config["pairs"]["links"] |= {"valid": None, "test": None}
+    config["train"] = {"batch_size": batch_size, "max_steps": steps, "precision": "fp32"}
+    config["train"]["negatives"] = {"uniform": batch_size, "in_batch": False}
+    with suppress(Finished):
+        trainer_for(folder, config, clock := Clock(), Finish(steps)).train()
+    return _speed(clock, warm_up)
+
+
 def text(
     folder: str, data: str, steps: int, warm_up: int, keep: str | None = None, **settings: Any
 ) -> dict[str, Any]:
@@ -176,4 +190,4 @@ def _speed(clock: Clock, warm_up: int) -> dict[str, Any]:
 
 if __name__ == "__main__":
     join()  # As the command line does.
-    serve(ids, recipe, text, text_quality, ranking, curve, products)
+    serve(ids, recipe, messages, text, text_quality, ranking, curve, products)

@@ -56,6 +56,7 @@ def call(
     processes: int = 1,
     checkout: Path = SCRIPTS.parent,
     threads: int = 1,
+    python: str = sys.executable,
     **arguments: Any,
 ) -> dict[str, Any]:
     """Run a function that `benchmarks.module` serves, in fresh processes and with a scratch `folder`."""
@@ -64,7 +65,7 @@ def call(
         command = ["-m", f"benchmarks.{module}", function, arguments]
         if processes > 1:
             return json.loads(launch(processes, *command, checkout=checkout).splitlines()[-1])
-        return json.loads(run([sys.executable, *command], checkout, threads).splitlines()[-1])
+        return json.loads(run([python, *command], checkout, threads).splitlines()[-1])
 
 
 def serve(*functions: Callable[..., dict[str, Any]]) -> None:

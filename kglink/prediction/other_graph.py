@@ -10,6 +10,7 @@ from torch import nn
 from kglink.data.graph import Graph
 from kglink.data.held_out import Rehearsal, rows_to_hold_out
 from kglink.distributed.sharded import Sharded
+from kglink.errors import InputError
 from kglink.evaluation.calibration.probabilities import FEWEST_TRIPLES, fit_calibration
 from kglink.evaluation.calibration.probabilities import RECORD as CALIBRATION
 from kglink.evaluation.calibration.weight_fitting import fit_score_weights
@@ -48,6 +49,7 @@ def on_graph(model: Model, graph: Graph) -> Model:
         )
         portable, _ = fit_for_other_graphs(model)
     (records, stages), moved.portable = portable, portable
+    _check_pairs(moved, portable)
     refitted = _refitted(catalogue, portable)
     moved.records = {key: records[key] | refitted.records[key] for key in (MIX, CALIBRATION)}
     for name, stage in stages.items():
@@ -90,6 +92,22 @@ def fit_for_other_graphs(
             warn(f"the pair {name!r} gets no trees for other graphs: it has too few links to learn from")
     records[FITTED] = {"pairs": asked, "link_counts": link_counts}
     return Portable(records, tried.second_stages), reports
+
+
+def _check_pairs(moved: Pretrained, portable: Portable) -> None:
+    """Without trees, rules or encoders that read columns, a pair has nothing to tell entities apart by."""
+    blind = []
+    for name in moved.schema.pairs:
+        mix = portable.records[MIX].get(name)
+        evidence = ScoreWeights.from_dict(mix).evidence if mix else ()
+        has_rules = any(isinstance(source, Paths) and len(source.paths) for source in evidence)
+        if not (name in portable.second_stages or has_rules or _reads_entities(moved, name)):
+            blind.append(name)
+    reason = "its training links gave no rule, and its vectors are those of the ids that it was trained on"
+    if len(blind) == len(moved.schema.pairs):
+        raise InputError(f"this model cannot answer on another graph: {reason}")
+    for name in blind:
+        warn(f"the pair {name!r} can only guess on another graph: {reason}")
 
 
 def _refitted(catalogue: ModelCatalogue, portable: Portable) -> Portable:

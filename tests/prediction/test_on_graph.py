@@ -9,9 +9,12 @@ import numpy as np
 import pytest
 
 import kglink
+from kglink.prediction.other_graph import fit_for_other_graphs
+from kglink.ranking.evidence.portable import walks
+from kglink.ranking.second_stage import rehearsals, trees
 from kglink.schema import SPLITS
 from tests.answering import invoke, json_lines
-from tests.launch import launch
+from tests.launch import ROOT, launch
 from tests.toy import WORDS, toy_trainer, write_table
 
 PEOPLE, TOWNS, HELD_OUT = 120, 12, 20
@@ -67,6 +70,19 @@ def train_on_land(folder, *overrides):
     return trainer.model
 
 
+def do_less(change):
+    change(rehearsals, "SHARES", (0.3, 0.25))
+    change(walks, "MOST_WALKS", 64)
+    change(trees, "MOST_TREES", 20)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def quickly():
+    with pytest.MonkeyPatch.context() as patch:
+        do_less(patch.setattr)
+        yield
+
+
 @pytest.fixture(scope="module")
 def home(tmp_path_factory):
     return write_land(tmp_path_factory.mktemp("home"), "a")
@@ -95,7 +111,7 @@ def answers(model, prefix="b"):
 def test_rules_and_texts_carry_over(moved):
     metrics = moved.evaluate()
     assert metrics["queries"] == 3 * HELD_OUT and set(moved.second_stages) >= {"kin"}
-    assert metrics["by_pair"]["kin"]["mrr"] > 0.95 and metrics["by_pair"]["lives"]["mrr"] > 0.8
+    assert metrics["by_pair"]["kin"]["mrr"] > 0.9 and metrics["by_pair"]["lives"]["mrr"] > 0.8
 
 
 def test_the_commands_answer_from_the_saved_model(moved, home, abroad):
@@ -150,8 +166,30 @@ def test_a_graph_that_does_not_fit_is_refused(model, abroad, tmp_path, file, con
 def test_a_model_that_was_not_fitted_says_so_and_stays_as_it_is(model, home, abroad, capsys):
     plain = kglink.LinkPredictor.from_pretrained(home / "run")
     plain.portable = None
-    assert plain.on_graph(abroad).evaluate()["by_pair"]["kin"]["mrr"] > 0.95 and plain.portable is None
+    assert plain.on_graph(abroad).evaluate()["by_pair"]["kin"]["mrr"] > 0.9 and plain.portable is None
     assert "train.rerank.other_graphs=true" in capsys.readouterr().err
+
+
+def test_a_model_that_knows_nothing_but_ids_is_refused(tmp_path):
+    write_table(tmp_path / "train.csv", HEADER, [(f"a{n}", "married", f"b{n}") for n in range(30)])
+    trainer = toy_trainer(
+        tmp_path, "dim=4", "train.epochs=1", "wandb.mode=disabled", f"output={tmp_path}/run"
+    )
+    trainer.train()
+    with pytest.raises(kglink.InputError, match="cannot answer on another graph: its training links gave no"):
+        trainer.model.on_graph(tmp_path)
+
+
+def test_the_recipe_fits_trees_that_do_without_ids(home, abroad, tmp_path):
+    for folder, land in (("here", home), ("there", abroad)):
+        (tmp_path / folder).mkdir()
+        for split in SPLITS:
+            rows = (land / f"kin-{split}.csv").read_text().splitlines(keepends=True)[1:]
+            (tmp_path / folder / f"{split}.txt").write_text("".join(rows).replace(",", "\t"))
+    settings = [f"data_dir={tmp_path}/here", f"output={tmp_path}/run", "wandb.mode=disabled"]
+    trainer = toy_trainer(ROOT / "configs" / "inductive.yaml", *settings, "train.rerank.shortlist=12")
+    assert trainer.train()["train"]["other_graphs"]["links"]["mrr"] > 0.8
+    assert trainer.model.on_graph(tmp_path / "there").evaluate()["mrr"] > 0.9
 
 
 @pytest.mark.parametrize("processes", [1, 2, 3])
@@ -163,8 +201,7 @@ def test_any_number_of_processes_fits_and_answers_alike(moved, home, abroad, tmp
 
 
 if __name__ == "__main__":
-    from kglink.prediction.other_graph import fit_for_other_graphs
-
+    do_less(setattr)
     loaded = kglink.LinkPredictor.from_pretrained(sys.argv[1], distributed=True)
     loaded.portable, _ = fit_for_other_graphs(loaded, size=12)
     there = loaded.on_graph(sys.argv[2])

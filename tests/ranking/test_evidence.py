@@ -1,6 +1,7 @@
 """The second stage's sources of evidence, against plain versions written here."""
 
 import math
+from collections import Counter, defaultdict
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from kglink.ranking.evidence.kinds import KINDS, chosen_sources
 from kglink.ranking.evidence.link_counts import Degrees
 from kglink.ranking.evidence.link_groups import link_groups
 from kglink.ranking.evidence.neighbourhoods import CandidateRules, QueryRules, SharedNeighbours
+from kglink.ranking.evidence.portable import profiles, walks
 from tests.towns import neighbours_in, read_links, write_towns
 from tests.toy import toy_trainer
 
@@ -147,3 +149,52 @@ def test_a_large_graphs_index_is_mapped_from_the_cache(towns, monkeypatch):
     assert all(map(np.array_equal, first, expected)) and not first.members.flags.owndata
     monkeypatch.setattr(adjacency.Adjacency, "_sort_links", lambda *_: pytest.fail("sorted again"))
     assert np.array_equal(link_groups(kglink.Graph.open(towns[0].folder)).twins, expected.twins)
+
+
+def plain_walks(plain, home):
+    """Those of up to two links that do not come back: their labels, their nodes and their probability."""
+    yield (), (home,), 1
+    for *first, middle in plain.links[home]:
+        if middle != home:
+            yield (tuple(first),), (middle,), (mass := 1 / len(plain.links[home]))
+            for *second, end in plain.links[middle]:
+                if end != home:
+                    yield (tuple(first), tuple(second)), (middle, end), mass / len(plain.links[middle])
+
+
+def test_the_rules_of_walks_are_counted_with_each_answer_held_out(asked):
+    queries, entities, candidates, plain, label = asked
+    hits, tries, is_candidate = Counter(), Counter(), set(candidates)
+    for home in list(plain.links):
+        answers, reached = plain.answers(home, label), set()
+        for body, nodes, _ in plain_walks(plain, home) if answers else ():
+            if body[:1] != (label,) or (len(answers) > 1 and nodes[0] != nodes[-1]):
+                reached.add((body, nodes[-1]))
+        hits.update(body for body, end in reached if end in answers)
+        tries.update(body for body, end in reached if end in is_candidate)
+    source, world = walks.Walks(2), kglink.World()
+    once = source.fit(queries.graph, world, queries.pair)
+    for copies, fitted in ((1, once), (2, once.carried_to(queries.graph, world, queries.pair))):
+        found = fitted.features(queries, np.arange(len(candidates))[None])
+        found = np.expm1(found[..., [walks.NAMES.index(name) for name in ("path_best", "mass")]])
+        for home, own in zip(entities, found * walks.SMALLEST, strict=True):
+            expected = defaultdict(lambda: [0, 0])
+            for body, (*_, end), mass in plain_walks(plain, home):
+                if end not in plain.answers(home, label):
+                    confidence = copies * hits[body] / (copies * tries[body] + 5)
+                    expected[end] = [max(expected[end][0], confidence), expected[end][1] + mass]
+            assert own == pytest.approx(np.array([expected[id] for id in candidates]), abs=1e-5)
+    assert found[..., 0].any()
+
+
+def test_a_profile_fits_as_often_as_its_holders_have_the_asked_link(asked):
+    queries, _, candidates, plain, label = asked
+    labels = {entity: Counter(link[:2] for link in links) for entity, links in plain.links.items()}
+
+    def fit(other):
+        holders = [own for own in labels.values() if other in own]
+        return sum(own[back(label)] > (other == back(label)) for own in holders) / (len(holders) + 2)
+
+    expected = [max(map(fit, labels.get(id, ())), default=0) for id in candidates]
+    found = features_of(profiles.Profiles(), queries, candidates)[0, :, profiles.NAMES.index("best_fit")]
+    assert np.expm1(found) * profiles.SMALLEST == pytest.approx(expected) and max(expected) > 0

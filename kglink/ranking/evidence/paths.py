@@ -63,10 +63,6 @@ class Paths(Evidence):
         rules, (hits, tries, _) = self._counted_rules(graph, world, pair)
         return type(self)(self.longest, rules, (hits / (tries + ASSUMED_MISSES)).round(6))
 
-    def carried_to(self, graph: Graph, world: World, pair: Pair) -> Self:
-        """Rules name no entity."""
-        return self
-
     def _counted_rules(self, graph: Graph, world: World, pair: Pair) -> tuple[np.ndarray, np.ndarray]:
         """Sorted rules [n] and their counts [3, n] over the pair's training triples, each held out in turn.
 

@@ -19,4 +19,7 @@ pairs:
     split: {by: time, valid: 0.1, test: 0.2, per: head}
     predict: tail
 
+train:
+  rerank: true
+
 output: runs/movielens

@@ -15,6 +15,7 @@ from benchmarks import (
     balance,
     baseline,
     catalogue,
+    changes,
     latency,
     memory,
     messages,
@@ -48,6 +49,8 @@ BENCHMARKS = {
     "second-stage-latency": latency.measure_second_stage,
     "messages": messages.measure_speed,
     "cora": messages.measure_cora,
+    "new-users": changes.measure_new_users,
+    "adding": changes.measure_adding,
 }
 
 

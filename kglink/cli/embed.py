@@ -23,6 +23,7 @@ def embed(
     format: Annotated[Literal["parquet", "npy"], typer.Option()] = "parquet",
     output: Annotated[Path | None, options.file("By default `vectors` in the run folder.", "DIR")] = None,
     entities: options.NewEntities = None,
+    links: options.Links = None,
     custom: options.Custom = None,
 ) -> None:
     """Export entity vectors. With a relation or a pair: the queries and candidates of a vector search."""
@@ -32,14 +33,16 @@ def embed(
 
     from kglink.cli.output.writing import check_output, files_of, write_vectors
     from kglink.prediction.export import Search, entity_blocks
+    from kglink.prediction.requests.moment import at_moment
     from kglink.prediction.requests.reading import choose_pair, choose_side, every_query, read_requests
 
-    inputs = input_files(queries, entities)
-    model = load(run, custom, entities)
+    inputs = input_files(queries, entities, links)
+    model = load(run, custom, entities, links)
     folder = output or Path(run if Path(run).is_dir() else "", "vectors")
     if model.second_stages:
         note("These are the vectors of the first stage. They do not give the second stage's order.")
-    with model.catalogue() as catalogue:
+    with model.catalogue() as trained:
+        catalogue = at_moment(trained)
         if is_search:
             chosen = choose_pair(model.schema, pair, relation)
             search = Search(catalogue, chosen, choose_side(chosen, side))

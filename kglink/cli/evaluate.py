@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from kglink.cli.loading import candidate_files, import_custom, input_files, load
-from kglink.cli.options import Candidates, Custom, Json, OtherGraph, Run, file
+from kglink.cli.options import Candidates, Custom, Json, Links, OtherGraph, Run, file
 from kglink.cli.output.printing import print_json, print_metrics, print_table
 from kglink.errors import InputError
 
@@ -19,6 +19,8 @@ def evaluate(
     candidates: Candidates = None,
     ranks: Annotated[Path | None, file("Write each query's rank: .csv, .tsv, .jsonl or .parquet.")] = None,
     graph: OtherGraph = None,
+    lists: Annotated[str, file("The lengths of the lists to measure, or none.", "K,K")] = "10,20",
+    links: Links = None,
     custom: Custom = None,
     as_json: Json = False,
 ) -> None:
@@ -27,11 +29,12 @@ def evaluate(
     from kglink.prediction.predictor import assess
     from kglink.prediction.rows import rank_rows
 
-    check_output(ranks, input_files(candidates))
-    model = load(run, custom, graph=graph)
+    check_output(ranks, input_files(candidates, links))
+    lengths = _lengths(lists)
+    model = load(run, custom, links=links, graph=graph)
     allowed, metrics = candidate_files(candidates), _metrics(import_custom(custom))
     with model.catalogue() as catalogue:
-        evaluation = assess(catalogue, split, allowed, sample=sample, metrics=metrics)
+        evaluation = assess(catalogue, split, allowed, sample=sample, metrics=metrics, lists=lengths)
     if ranks:
         write_rows(rank_rows(model.graph, evaluation), ranks)
     if as_json:
@@ -39,6 +42,13 @@ def evaluate(
     else:
         print_metrics(split, evaluation.metrics)
         _print_probabilities(evaluation.metrics)
+
+
+def _lengths(option: str) -> list[int]:
+    try:
+        return [] if option == "none" else [int(part) for part in option.split(",")]
+    except ValueError:
+        raise InputError(f"--lists: give whole numbers, as in 10,20, or none (got {option!r})") from None
 
 
 def _metrics(custom: list[Any]) -> list[Any]:

@@ -20,11 +20,14 @@ def explain(
     side: options.AskedSide = None,
     paths: Annotated[int, typer.Option(min=0, help="The most paths to list.")] = 10,
     entities: options.NewEntities = None,
+    links: options.Links = None,
+    as_of: options.AsOf = None,
     custom: options.Custom = None,
     as_json: options.Json = False,
 ) -> None:
     """Say why a triple gets its score: the terms, the paths with their rules, and similar known answers."""
-    found = load(run, custom, entities).explain(head, relation, tail, pair=pair, side=side, paths=paths)
+    model = load(run, custom, entities, links)
+    found = model.explain(head, relation, tail, pair=pair, side=side, paths=paths, as_of=as_of)
     if as_json:
         print_json(found)
     else:

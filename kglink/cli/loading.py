@@ -19,9 +19,13 @@ def import_custom(paths: Sequence[str] | None) -> list[Any]:
 
 
 def load(
-    run: str, custom: Sequence[str] | None, entities: Sequence[str] | None = None, graph: str | None = None
+    run: str,
+    custom: Sequence[str] | None,
+    entities: Sequence[str] | None = None,
+    links: Sequence[str] | None = None,
+    graph: str | None = None,
 ) -> "LinkPredictor":
-    """The saved model, shared by the launched processes, on `--graph` and with the new `--entities`."""
+    """The saved model, shared by the launched processes, on `--graph`, with `--entities` and `--links`."""
     from kglink.prediction.predictor import LinkPredictor
 
     join()
@@ -33,6 +37,8 @@ def load(
         if type is None and len(types) > 1:
             raise InputError(f"--entities: give TYPE=FILE, with one of the types {types}")
         model.add_entities(type or types[0], file)
+    for pair, file in map(typed_file, links or ()):
+        model.add_triples(file, pair=pair)
     return model
 
 

@@ -41,6 +41,11 @@ Queries = Annotated[str | None, file("A table of head, relation and tail, with t
 NewEntities = Annotated[
     list[str] | None, file("A table of entities that training never saw. Repeatable.", "TYPE=FILE")
 ]
+Links = Annotated[
+    list[str] | None,
+    file("A table of further links, which may name new entities. Repeatable.", "[PAIR=]FILE"),
+]
+AsOf = Annotated[str | None, file("Use only the links before this time. By default all.", "TIME")]
 Candidates = Annotated[
     list[str] | None, file("A list of the only entities that may be answers.", "[TYPE=]FILE")
 ]

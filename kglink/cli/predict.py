@@ -25,6 +25,9 @@ def predict(
     side: options.AskedSide = None,
     top_k: Annotated[int, typer.Option(min=1, help="The most answers to list for a query.")] = 10,
     include_known: Annotated[bool, typer.Option("--include-known", help="List known links too.")] = False,
+    hide: Annotated[
+        str | None, options.file("Leave out only these splits' links, as in train,valid.", "SPLITS")
+    ] = None,
     min_probability: Annotated[
         float | None, typer.Option(min=0, max=1, help="List no less likely answer, and maybe none.")
     ] = None,
@@ -32,6 +35,8 @@ def predict(
     candidates: options.Candidates = None,
     entities: options.NewEntities = None,
     graph: options.OtherGraph = None,
+    links: options.Links = None,
+    as_of: options.AsOf = None,
     custom: options.Custom = None,
     output: options.Output = None,
     as_json: options.Json = False,
@@ -55,9 +60,11 @@ def predict(
     from kglink.prediction.requests import reading
     from kglink.prediction.rows import no_rows
 
-    check_output(output, input_files(queries, candidates, entities))
-    wanted = Wanted(top_k, include_known, candidate_files(candidates), min_probability, first_stage)
-    model = load(run, custom, entities, graph=graph)
+    check_output(output, input_files(queries, candidates, entities, links))
+    wanted = Wanted(
+        top_k, include_known, candidate_files(candidates), min_probability, first_stage, hide, as_of
+    )
+    model = load(run, custom, entities, links, graph)
     nothing = no_rows(model.graph)
     if queries is not None or all_heads or all_tails:
         with model.catalogue() as catalogue:

@@ -16,6 +16,8 @@ def score(
     relation: options.Relation = None,
     pair: options.PairName = None,
     entities: options.NewEntities = None,
+    links: options.Links = None,
+    as_of: options.AsOf = None,
     custom: options.Custom = None,
     output: options.Output = None,
     as_json: options.Json = False,
@@ -24,14 +26,19 @@ def score(
     from kglink.cli.output.writing import check_output, write_rows
     from kglink.evaluation.calibration.probabilities import calibration_of
     from kglink.prediction import answers
+    from kglink.prediction.requests.moment import at_moment
     from kglink.prediction.requests.reading import read_requests
     from kglink.prediction.rows import no_rows
 
-    check_output(output, input_files(file, entities))
-    model = load(run, custom, entities)
+    check_output(output, input_files(file, entities, links))
+    model = load(run, custom, entities, links)
     triples = read_requests(model.graph, file, whole=True, pair=pair, relation=relation)
     with model.catalogue() as catalogue:
-        write_rows(chain(answers.score(catalogue, triples), [no_rows(model.graph)]), output, as_json)
+        write_rows(
+            chain(answers.score(at_moment(catalogue, as_of), triples), [no_rows(model.graph)]),
+            output,
+            as_json,
+        )
         fitted = {name: calibration_of(catalogue, name).get("triples") for name in model.schema.pairs}
     kinds = {name: classifier["false_triples"] for name, classifier in fitted.items() if classifier}
     for kind in dict.fromkeys(kinds.values()):

@@ -15,11 +15,12 @@ def similar(
     type: Annotated[str | None, options.text("Needed where several types have this id or name.")] = None,
     top_k: Annotated[int, typer.Option(min=1, help="The most entities to list.")] = 10,
     entities: options.NewEntities = None,
+    links: options.Links = None,
     custom: options.Custom = None,
     as_json: options.Json = False,
 ) -> None:
     """List the entities of the same type whose vectors are nearest, by their cosine."""
-    rows = load(run, custom, entities).similar(id, type, top_k=top_k)
+    rows = load(run, custom, entities, links).similar(id, type, top_k=top_k)
     if as_json:
         for row in rows:
             print_json(row)

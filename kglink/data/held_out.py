@@ -16,7 +16,7 @@ class HeldOut(Graph):
     """`graph` without the `rows` of one pair's training triples. The rest of that pair is held in memory."""
 
     def __init__(self, graph: Graph, pair: str, rows: np.ndarray) -> None:
-        super().__init__(graph.folder, graph._streams, graph._new_entities)
+        super().__init__(graph.folder, graph._streams, graph._new_entities, graph._added)
         self.fingerprint = digest(graph.fingerprint, pair, rows.tolist())
         self._pair, self._kept = pair, np.delete(graph.triples(pair, "train"), rows, axis=0)
         self._known: dict[Side, KnownAnswers] = {}
@@ -42,7 +42,7 @@ class Rehearsal(Graph):
     """
 
     def __init__(self, graph: Graph, held_out: Mapping[str, np.ndarray], keeps_valid: bool = False) -> None:
-        super().__init__(graph.folder, graph._streams, graph._new_entities)
+        super().__init__(graph.folder, graph._streams, graph._new_entities, graph._added)
         self.fingerprint = digest(graph.fingerprint, {pair: rows.tolist() for pair, rows in held_out.items()})
         self._graph, self._held_out, self._keeps_valid = graph, held_out, keeps_valid
         self._triples = {pair: self._split(pair, graph.triples) for pair in self.schema.pairs}

@@ -45,11 +45,29 @@ class KnownAnswers:
     @classmethod
     def in_triples(cls, schema: Schema, pair: Pair, side: Side, triples: np.ndarray) -> "KnownAnswers":
         """Those of a few triples [n, 3], which the store has no index of."""
-        packing = Packing(len(pair.relations), schema.entities[pair.answer_type(side)])
+        packing = cls.packing_of(schema, pair, side)
         return cls(distinct(packing.pack_side(pair.both_ways(triples), side)), packing)
+
+    @staticmethod
+    def packing_of(schema: Schema, pair: Pair, side: Side) -> Packing:
+        return Packing(len(pair.relations), schema.entities[pair.answer_type(side)])
 
     def __len__(self) -> int:
         return len(self.keys)
+
+    def __or__(self, other: "KnownAnswers") -> "KnownAnswers":
+        """The answers of both. Those of the smaller are inserted, so the larger is never sorted again."""
+        larger, smaller = (self, other) if len(self) >= len(other) else (other, self)
+        if not len(smaller):
+            return larger
+        packing = max(self.packing, other.packing, key=lambda packing: packing.answers)
+        keys, new = larger._repacked(packing), smaller._repacked(packing)
+        new = new[~is_among(new, keys)]
+        return KnownAnswers(np.insert(keys, np.searchsorted(keys, new), new), packing)
+
+    def _repacked(self, packing: Packing) -> np.ndarray:
+        gained = packing.answers - self.packing.answers
+        return self.keys + self.keys // self.packing.answers * gained if gained else self.keys
 
     def of(self, given: np.ndarray, relations: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Every known answer: rows [k], answers [k], sorted by row and then answer."""

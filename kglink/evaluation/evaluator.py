@@ -10,16 +10,20 @@ import torch
 from torch import Tensor
 
 from kglink.data.graph import Graph
+from kglink.data.history.moments import Links
+from kglink.data.history.timetable import Timetable
 from kglink.distributed.world import World
 from kglink.errors import InputError, KglinkError, suggest
-from kglink.evaluation.baselines import Popularity
+from kglink.evaluation.baselines import Popularity, Recurrency
+from kglink.evaluation.lists import check_lengths, measure_lists, summarise_lists
 from kglink.evaluation.metrics import BUILT_IN, Metric, Ranked, summarise
 from kglink.evaluation.outputs import triple_outputs
-from kglink.ranking.catalogue import Catalogue, ModelCatalogue
-from kglink.ranking.exact_scores import QUERY_CHUNK, ExactScores, chunks, exact_arithmetic
+from kglink.ranking.catalogue import Catalogue, Hide, ModelCatalogue
+from kglink.ranking.changes.viewing import viewing
+from kglink.ranking.exact_scores import QUERY_CHUNK, Allowed, ExactScores, chunks, exact_arithmetic
 from kglink.ranking.filtered_ranks import rank_answers
 from kglink.ranking.second_stage.reranker import Reranker, has_second_stage
-from kglink.schema import ANSWER, GIVEN, Pair, Split
+from kglink.schema import ANSWER, Pair, Split
 from kglink.support.hashing import seed_of
 
 OUTPUTS_CHUNK = 64
@@ -40,14 +44,17 @@ def evaluate(
     sample: int | None = None,
     candidates: Mapping[str, np.ndarray] | None = None,
     metrics: Sequence[Metric] = (),
+    lists: Sequence[int] = (),
 ) -> Evaluation:
     """Rank the split's queries, filtered by the known triples of all splits. Collective.
 
     `sample` limits them to that many, the same ones each time. `candidates` restricts the answers of a
-    type to some entity numbers, and leaves out the queries whose answer is not among them.
+    type to some entity numbers, and leaves out the queries whose answer is not among them. `lists` are the
+    lengths at which each distinct query's list is measured too, which takes a second pass.
     """
-    graph, results = catalogue.graph, []
+    graph, results, listed = catalogue.graph, [], []
     _check_arguments(graph, sample, candidates or {}, metrics)
+    check_lengths(lists)
     pairs = graph.schema.pairs.values()
     sizes = {(pair.name, side): len(graph.triples(pair.name, split)) for pair in pairs for side in pair.sides}
     if not (total := sum(sizes.values())):
@@ -60,18 +67,25 @@ def evaluate(
             rows, places = _sample(len(graph.triples(pair.name, split)), most)
             of_outputs = _measure_outputs(catalogue, pair, split, rows, metrics)
             for side in pair.sides:
-                triples = np.asarray(graph.triples(pair.name, split)[rows])
+                timetable = Timetable(catalogue.history, pair, side, split)
+                links = timetable.links.take(rows)
                 kept = places < counts[pair.name, side]
                 if (allowed := (candidates or {}).get(pair.answer_type(side))) is not None:
                     allowed = np.unique(allowed)
-                    kept &= np.isin(triples[:, ANSWER[side]], allowed)
-                if len(triples := triples[kept]):
+                    kept &= np.isin(links.triples[:, ANSWER[side]], allowed)
+                if kept.any():
                     custom = {name: values[kept] for name, values in of_outputs.items()}
-                    exact = ExactScores(catalogue, pair, side, "all", allowed)
-                    results.append(_rank(exact, triples, metrics, custom))
+                    results.append(_rank(catalogue, timetable, links.take(kept), allowed, metrics, custom))
+                    if lists:
+                        limit = counts[pair.name, side] if drawn < total else None
+                        listed.append(
+                            (pair.name, side, measure_lists(catalogue, timetable, allowed, lists, limit))
+                        )
     if not results:
         raise InputError(f"candidates: none is the answer of a {split} query")
     summary = summarise(results)
+    if lists:
+        summary["lists"] = summarise_lists(listed)
     if drawn < total:
         summary["sampled_from"] = total
     if candidates:
@@ -131,22 +145,36 @@ def gather_results(world: World, queries: Tensor, values: Tensor, total: int) ->
     return values[order]
 
 
-def _rank(exact: ExactScores, triples: np.ndarray, metrics: Sequence[Metric], custom: dict) -> Ranked:
-    catalogue, world, pair, side = exact.catalogue, exact.world, exact.pair, exact.side
-    popularity, numbers, values = Popularity(catalogue.graph, pair.name, side, exact.allowed), [], []
-    is_reranked = has_second_stage(catalogue, pair, side)
-    reranker = Reranker(catalogue, pair, side, "all", exact.allowed) if is_reranked else None
-    for rows in chunks(len(triples), QUERY_CHUNK):
-        world.check_stop()
-        given, relations, answers = triples[rows, [GIVEN[side], 1, ANSWER[side]]].T
-        own, ranks = world.part(len(given)), rank_answers(exact, given, relations, answers)
-        columns = [popularity.ranks(given[own], relations[own], answers[own])]
-        if reranker:
-            columns += reranker.ranks(given, relations, answers, ranks.cpu().numpy())
-        values.append(torch.stack([ranks, *(torch.from_numpy(column).to(ranks) for column in columns)], 1))
-        numbers.append(rows.start + torch.arange(own.start, own.stop, device=world.device))
+def _rank(
+    catalogue: Catalogue,
+    timetable: Timetable,
+    links: Links,
+    allowed: Allowed,
+    metrics: Sequence[Metric],
+    custom: dict,
+) -> Ranked:
+    world, pair, side, triples = catalogue.world, timetable.pair, timetable.side, links.triples
+    popularity, numbers, values = Popularity(catalogue.graph, pair, side, allowed), [], []
+    recurrency = Recurrency(timetable, allowed) if pair.time else None
+    for round in timetable.rounds(timetable.queries_of(links)):
+        then, known = viewing(catalogue, round.graph), timetable.no_rivals(round)
+        exact = ExactScores(then, pair, side, known, allowed)
+        hide: Hide = known if pair.repeats else "all"
+        reranker = Reranker(then, pair, side, hide, allowed) if has_second_stage(then, pair, side) else None
+        for chunk in chunks(len(round.rows), QUERY_CHUNK):
+            world.check_stop()
+            rows, asked = round.rows[chunk], round.queries.take(chunk)
+            (given, relations, _), answers = asked, triples[rows, ANSWER[side]]
+            own, ranks = world.part(len(rows)), rank_answers(exact, given, relations, answers)
+            columns = [popularity.ranks(known, given[own], relations[own], answers[own])] * 2
+            if recurrency:
+                columns[1] = recurrency.ranks(round.graph, known, asked.take(own), answers[own])
+            if reranker:
+                columns += reranker.ranks(given, relations, answers, ranks.cpu().numpy())
+            values.append(torch.stack([ranks, *(torch.from_numpy(part).to(ranks) for part in columns)], 1))
+            numbers.append(torch.from_numpy(rows[own]).to(world.device))
     gathered = gather_results(world, torch.cat(numbers), torch.cat(values), len(triples))
-    first, baseline, *second = gathered.cpu().T
+    first, baseline, recurring, *second = gathered.cpu().T
     ranks = second[0] if second else first
     for metric in metrics:
         if (found := metric.of_ranks(ranks)) is not None:
@@ -158,7 +186,8 @@ def _rank(exact: ExactScores, triples: np.ndarray, metrics: Sequence[Metric], cu
             custom[metric.key] = found.double().numpy()
     seen = catalogue.seen(pair.head, triples[:, 0]) & catalogue.seen(pair.tail, triples[:, 2])
     stages = {"first_stage": first.numpy(), "shortlisted": second[1].bool().numpy()} if second else {}
-    return Ranked(pair, side, triples, ranks.numpy(), baseline.numpy(), seen, custom, **stages)
+    dated = {"times": links.times, "recurrency": recurring.numpy()} if pair.time else {}
+    return Ranked(pair, side, triples, ranks.numpy(), baseline.numpy(), seen, custom, **stages, **dated)
 
 
 def _measure_outputs(

@@ -1,6 +1,6 @@
 """From each query's rank to the metrics of a split."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -37,7 +37,8 @@ class Ranked:
     """The queries that ask for one side of some `triples [m, 3]` of a pair, and what was measured of each.
 
     `seen [m]` is whether both entities have a training triple. `custom` has each `Metric`'s values [m].
-    A second stage adds the `first_stage`'s ranks [m], and which answers were `shortlisted [m]`.
+    A second stage adds the `first_stage`'s ranks [m], and which answers were `shortlisted [m]`. A pair
+    with `times [m]` adds the ranks [m] under the baseline of `recurrency`.
     """
 
     pair: Pair
@@ -49,6 +50,8 @@ class Ranked:
     custom: dict[str, np.ndarray]
     first_stage: np.ndarray | None = None
     shortlisted: np.ndarray | None = None
+    times: np.ndarray | None = None
+    recurrency: np.ndarray | None = None
 
 
 def summarise(results: Sequence[Ranked]) -> dict[str, Any]:
@@ -68,7 +71,11 @@ def summarise(results: Sequence[Ranked]) -> dict[str, Any]:
     by = {key: {n: _means(ranks, custom, rows) for n, rows in own.items()} for key, own in groups.items()}
     by_seen = {name: _means(baseline, {}, rows) for name, rows in groups["by_seen"].items()}
     popularity = {"popularity": _means(baseline, {}) | {"by_seen": by_seen}}
-    return _means(ranks, custom) | by | popularity | _of_stages(results)
+    baselines = {"popularity": _means(baseline, {})}
+    if any(result.recurrency is not None for result in results):  # Without times, it is just popularity.
+        recurring = [r.popularity if r.recurrency is None else r.recurrency for r in results]
+        baselines["recurrency"] = _means(np.concatenate(recurring), {})
+    return _means(ranks, custom) | by | popularity | {"baselines": baselines} | _of_stages(results)
 
 
 def _of_stages(results: Sequence[Ranked]) -> dict[str, Any]:
@@ -97,13 +104,16 @@ def _means(ranks: np.ndarray, custom: dict[str, np.ndarray], rows: Any = slice(N
 
 
 def look_up(metrics: dict[str, Any], monitor: str) -> float:
-    """The value under a path such as `mrr` or `by_relation.NAME.mrr`, in which NAME may have dots."""
-    group, _, rest = monitor.partition(".")
-    name, _, metric = rest.rpartition(".")
-    try:
-        return float(metrics[group][name][metric] if rest else metrics[group])
-    except (KeyError, TypeError):
-        plain = [key for key, value in metrics.items() if isinstance(value, float)]
-        groups = [(key, part) for key in metrics if key.startswith("by_") for part in metrics[key]]
-        known = plain + [f"{key}.{part}.{metric}" for key, part in groups for metric in plain]
-        raise InputError(f"train.monitor: validation has no {monitor!r}. {suggest(monitor, known)}") from None
+    """The value under a path such as `mrr` or `by_relation.NAME.mrr`. `recall@20` is `lists.recall@20`."""
+    parts = {key: metrics[key] for key in ("lists", "classification") if key in metrics}
+    values = dict(_paths(parts.get("lists", {}))) | dict(_paths(parts.get("classification", {})))
+    values |= dict(_paths(metrics))
+    if monitor not in values:
+        known = [path for path, value in values.items() if isinstance(value, float)]
+        raise InputError(f"train.monitor: validation has no {monitor!r}. {suggest(monitor, known)}")
+    return float(values[monitor])
+
+
+def _paths(metrics: dict[str, Any], start: str = "") -> Iterator[tuple[str, float]]:
+    for key, value in metrics.items():
+        yield from _paths(value, f"{start}{key}.") if isinstance(value, dict) else [(start + key, value)]

@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from kglink.data.store import Which
 from kglink.errors import InputError
 from kglink.evaluation.calibration.classification import triple_probabilities
 from kglink.evaluation.calibration.matching import POOL, candidate_probabilities, pool_of
 from kglink.evaluation.calibration.probabilities import FEWEST_TRIPLES, calibration_of
 from kglink.prediction.requests.candidates import allowed_answers, rereadable
+from kglink.prediction.requests.moment import Splits, at_moment, hidden_links, read_splits
 from kglink.prediction.requests.reading import Requests
 from kglink.prediction.rows import CHUNK_ROWS, link_rows, no_rows
-from kglink.ranking.catalogue import ModelCatalogue
+from kglink.ranking.catalogue import Hide, ModelCatalogue
 from kglink.ranking.exact_scores import QUERY_CHUNK, chunks
 from kglink.ranking.retriever import TopK
 from kglink.ranking.second_stage.reranker import final_retriever
@@ -39,6 +39,8 @@ class Wanted:
     candidates: Any = None
     min_probability: float | None = None
     first_stage: bool = False
+    hide: Any = None
+    as_of: Any = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.top_k, int | np.integer) or self.top_k < 1:
@@ -46,12 +48,20 @@ class Wanted:
         if self.min_probability is not None and not 0 <= self.min_probability <= 1:
             raise InputError(f"min_probability: must be from 0 to 1 (got {self.min_probability})")
         object.__setattr__(self, "candidates", rereadable(self.candidates))
+        if self.splits and self.include_known:
+            raise InputError("hide: cannot go with include_known, which hides nothing")
+
+    @property
+    def splits(self) -> Splits | None:
+        """Those whose links are left out, if they are named."""
+        return read_splits(self.hide) if self.hide is not None else () if self.include_known else None
 
 
 class Answerer:
     """Answers the queries that ask for one side of a pair. Every method is collective."""
 
     def __init__(self, catalogue: ModelCatalogue, pair: Pair, side: Side, wanted: Wanted) -> None:
+        catalogue = at_moment(catalogue, wanted.as_of, pair, wanted.splits)
         catalogue = catalogue.first_stage() if wanted.first_stage else catalogue
         self.graph, self.pair, self.side, self.wanted = catalogue.graph, pair, side, wanted
         self.is_new_loop = partial(catalogue.is_new_loop, pair)
@@ -66,8 +76,10 @@ class Answerer:
         self.k = min(wanted.top_k, count)
         # Rivals come from all unknown links, so that no option changes a candidate's probability.
         self.plain = self.retriever = final_retriever(catalogue, pair, side, "all")
-        if wanted.include_known or allowed is not None:
-            hide: Which | None = None if wanted.include_known else "all"
+        if wanted.splits is not None or allowed is not None:
+            hide: Hide = (
+                "all" if wanted.splits is None else hidden_links(self.graph, pair, side, wanted.splits)
+            )
             self.retriever = final_retriever(catalogue, pair, side, hide, allowed)
 
     def top(self, given: np.ndarray, relations: np.ndarray, loops: bool) -> tuple[TopK, TopK | None]:

@@ -1,32 +1,10 @@
 """Entities that training never saw, which are known by their text and features alone."""
 
-from typing import Any
-
 import pyarrow as pa
 
 from kglink.errors import InputError
 from kglink.model.link_model import LinkModel
-from kglink.ranking.catalogue import ModelCatalogue
 from kglink.support.console import warn
-
-
-def grown_catalogue(catalogue: ModelCatalogue, type: str, table: Any) -> ModelCatalogue:
-    """Move the model to its graph with these entities, and encode them. An error leaves it as it was."""
-    model, old = catalogue.model, catalogue.graph
-    if type in old.entities:
-        _check_readable(model, type)
-    graph = old.with_entities(type, table)
-    for name in model.encoders[type]:
-        catalogue.of_encoder(type, name)  # The old entities keep their very vectors.
-    try:
-        model.use(graph)
-        grown = ModelCatalogue(model, known=catalogue.encoded)
-        for name in model.encoders[type]:
-            grown.of_encoder(type, name)
-    except BaseException:
-        model.use(old)
-        raise
-    return grown
 
 
 def table_of_text(model: LinkModel, type: str, text: str) -> pa.Table:
@@ -50,12 +28,14 @@ def table_of_text(model: LinkModel, type: str, text: str) -> pa.Table:
     return pa.table({f.name: [cells[f.name]] if f.name in cells else pa.nulls(1, f.type) for f in blank})
 
 
-def _check_readable(model: LinkModel, type: str) -> None:
+def check_readable(model: LinkModel, type: str) -> None:
+    """Whether the model can make anything of a new entity of this type that has no links."""
     readers = {name for name, encoder in model.encoders[type].items() if not encoder.abilities.by_id}
     if not readers:
         raise InputError(
             f"the type {type!r} has only an id embedding, so it cannot take new entities. Give it a text or "
-            "features encoder, or train on the larger graph with train.warm_start."
+            "features encoder, name them in links (--links, add_triples), or train on the larger graph with "
+            "train.warm_start."
         )
     for pair, scorers in model.scorers.items():
         if type in scorers[0].views and not any(readers & set(scorer.views[type][1]) for scorer in scorers):

@@ -1,30 +1,36 @@
 """The model as users see it."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
 from torch import Tensor
 
+from kglink.data.graph import Graph
+from kglink.data.known import KnownAnswers
 from kglink.data.other_graph import other_graph
 from kglink.errors import InputError
 from kglink.evaluation.calibration.probabilities import calibration_metrics
 from kglink.evaluation.evaluator import Evaluation, evaluate
+from kglink.evaluation.lists import LENGTHS
 from kglink.evaluation.metrics import Metric
 from kglink.evaluation.outputs import triple_outputs
 from kglink.prediction.answers import Answerer, Wanted, answer, score
 from kglink.prediction.explaining.explanation import explain
 from kglink.prediction.explaining.similarity import nearest
 from kglink.prediction.export import Block, Search, SearchMetric, entity_blocks
-from kglink.prediction.new_entities import grown_catalogue, table_of_text
+from kglink.prediction.new_entities import check_readable, table_of_text
 from kglink.prediction.other_graph import on_graph
 from kglink.prediction.pretrained import Pretrained
 from kglink.prediction.requests import reading
 from kglink.prediction.requests.candidates import allowed_by_type
+from kglink.prediction.requests.moment import at_moment
 from kglink.ranking.catalogue import ModelCatalogue
+from kglink.ranking.changes.growing import grown_catalogue
 from kglink.schema import Side, Split
+from kglink.support.console import warn
 
 Row = dict[str, Any]
 
@@ -66,6 +72,8 @@ class LinkPredictor(Pretrained):
         candidates: Any = None,
         min_probability: float | None = None,
         first_stage: bool = False,
+        hide: str | Sequence[str] | None = None,
+        as_of: Any = None,
     ) -> list[Row]:
         """The best tails of `head`, or heads of `tail`: dicts with the triple, `score` and `probability`.
 
@@ -74,8 +82,10 @@ class LinkPredictor(Pretrained):
             candidates: The only entities that may answer: a list, a table, or `{type: list or table}`.
             min_probability: List no less likely ones. If none is left, one row has None for the answer.
             first_stage: Leave out the second stage of `train.rerank`.
+            hide: The splits whose links are left out. By default all are, unless links repeat.
+            as_of: Answer from the links before this time. By default all links count.
         """
-        wanted = Wanted(top_k, include_known, candidates, min_probability, first_stage)
+        wanted = Wanted(top_k, include_known, candidates, min_probability, first_stage, hide, as_of)
         with self.catalogue() as catalogue:
             query = reading.one_query(self.graph, pair=pair, head=head, relation=relation, tail=tail)
             return list(_rows(answer(catalogue, [query], wanted)))
@@ -107,14 +117,13 @@ class LinkPredictor(Pretrained):
             type, end = chosen.given_type(side), "head" if side == "tail" else "tail"
             table, wanted = table_of_text(self, type, text), Wanted(**options)
             id = table[self.graph.entities[type].id_column][0].as_py()
-            try:
-                grown = grown_catalogue(catalogue, type, table)
-                query = reading.one_query(self.graph, pair=chosen.name, relation=relation, **{end: id})
-                tables = answer(grown, [query], wanted, loops=False)
-                ends = [name for name in ("head", "tail") if getattr(chosen, name) == type]
-                return [row | {name: text for name in ends if row[name] == id} for row in _rows(tables)]
-            finally:
-                self.use(catalogue.graph)
+            check_readable(self, type)
+            then = at_moment(catalogue, wanted.as_of, chosen, wanted.splits)
+            grown = grown_catalogue(then, then.graph.with_entities(type, table))
+            query = reading.one_query(grown.graph, pair=chosen.name, relation=relation, **{end: id})
+            tables = answer(grown, [query], wanted, loops=False)
+            ends = [name for name in ("head", "tail") if getattr(chosen, name) == type]
+            return [row | {name: text for name in ends if row[name] == id} for row in _rows(tables)]
 
     def missing_links(
         self, relation: str | None = None, *, pair: str | None = None, **options: Any
@@ -125,11 +134,13 @@ class LinkPredictor(Pretrained):
             number, side = reading.choose_relation(chosen, relation), reading.choose_side(chosen, None)
             return Answerer(catalogue, chosen, side, Wanted(**options)).missing_links(number).to_pylist()
 
-    def score(self, triples: Any, relation: str | None = None, *, pair: str | None = None) -> list[Row]:
+    def score(
+        self, triples: Any, relation: str | None = None, *, pair: str | None = None, as_of: Any = None
+    ) -> list[Row]:
         """The `score` and `probability` of each triple in a table, or in a list of tuples or dicts."""
         with self.catalogue() as catalogue:
             requests = reading.read_requests(self.graph, triples, whole=True, pair=pair, relation=relation)
-            return list(_rows(score(catalogue, requests)))
+            return list(_rows(score(at_moment(catalogue, as_of), requests)))
 
     def explain(
         self,
@@ -140,6 +151,7 @@ class LinkPredictor(Pretrained):
         pair: str | None = None,
         side: Side | None = None,
         paths: int = 10,
+        as_of: Any = None,
     ) -> Row:
         """Why the triple gets its `score`, as the answer to a query for `side`, by default for the tail.
 
@@ -151,12 +163,14 @@ class LinkPredictor(Pretrained):
                 self.graph, whole=True, pair=pair, head=head, relation=relation, tail=tail
             )
             chosen = list(self.schema.pairs.values())[asked.pairs[0]]
-            return explain(catalogue, chosen, reading.choose_side(chosen, side), asked.triples[0], paths)
+            side = reading.choose_side(chosen, side)
+            return explain(at_moment(catalogue, as_of), chosen, side, asked.triples[0], paths)
 
     def similar(self, entity: str, type: str | None = None, *, top_k: int = 10) -> list[Row]:
         """The nearest other entities of its type: `type`, `id`, `name`, and the cosine as `similarity`."""
         with self.catalogue() as catalogue:
-            return nearest(catalogue, *reading.one_entity(self.graph, entity, type), Wanted(top_k).top_k)
+            found = reading.one_entity(self.graph, entity, type)
+            return nearest(at_moment(catalogue), *found, Wanted(top_k).top_k)
 
     def outputs(self, triples: Any, relation: str | None = None, *, pair: str | None = None) -> Tensor:
         """What the decoder's `outputs` says of m triples of one pair, in one batch: [m, ...]."""
@@ -167,14 +181,28 @@ class LinkPredictor(Pretrained):
             if len(pairs) != 1:
                 raise InputError(f"outputs: needs triples of one pair (got {sorted(pairs) or 'none'})")
             numbers = np.concatenate([batch.triples for batch in batches])
-            outputs = triple_outputs(catalogue, pairs.pop(), numbers)
+            outputs = triple_outputs(at_moment(catalogue), pairs.pop(), numbers)
             assert outputs is not None
             return outputs
 
     def add_entities(self, type: str, table: Any) -> None:
         """Add entities that training never saw, from a table with the type's columns. Nothing is trained."""
+        if type in self.schema.entities:
+            check_readable(self, type)
+        self._grow(lambda: self.graph.with_entities(type, table))
+
+    def add_triples(self, triples: Any, relation: str | None = None, *, pair: str | None = None) -> None:
+        """Add links, from a table or a list of tuples or dicts. An unknown id becomes a new entity.
+
+        Nothing is trained. They count at once as evidence and as known answers, and are saved with the model.
+        """
+        self._grow(lambda: self.graph.with_triples(triples, relation, pair=pair))
+
+    def _grow(self, make: Callable[[], Graph]) -> None:
+        """An error leaves the model as it was."""
         with self.eval().catalogue() as catalogue:
-            self._catalogue = grown_catalogue(catalogue, type, table)
+            self._catalogue = grown_catalogue(catalogue, make())
+            self.use(self._catalogue.graph)
 
     def on_graph(self, folder: str | os.PathLike[str]) -> Self:
         """This model for a graph with the same relations and other entities, whose training links it reads.
@@ -188,7 +216,7 @@ class LinkPredictor(Pretrained):
         if type is None and len(self.schema.entities) > 1:
             raise InputError(f"name the entity type, as there are several: {list(self.schema.entities)}")
         with self.catalogue() as catalogue:
-            return _vectors(entity_blocks(catalogue, type or next(iter(self.schema.entities))))
+            return _vectors(entity_blocks(at_moment(catalogue), type or next(iter(self.schema.entities))))
 
     def embed_search(
         self, relation: str | None = None, *, pair: str | None = None, side: Side | None = None
@@ -199,7 +227,7 @@ class LinkPredictor(Pretrained):
         """
         with self.catalogue() as catalogue:
             chosen = reading.choose_pair(self.schema, pair, relation)
-            search = Search(catalogue, chosen, reading.choose_side(chosen, side))
+            search = Search(at_moment(catalogue), chosen, reading.choose_side(chosen, side))
             queries = search.queries(reading.every_query(self.schema, chosen, relation, search.side))
             return SearchVectors(_vectors(queries), _vectors(search.candidates()), search.metric)
 
@@ -210,10 +238,11 @@ class LinkPredictor(Pretrained):
         sample: int | None = None,
         candidates: Any = None,
         metrics: Sequence[Metric] = (),
+        lists: Sequence[int] = LENGTHS,
     ) -> dict[str, Any]:
-        """The filtered ranking metrics of a split, and those of the probabilities where there are some."""
+        """The metrics of a split's filtered ranks, of `lists` of these lengths, and of probabilities."""
         with self.catalogue() as catalogue:
-            return assess(catalogue, split, candidates, sample=sample, metrics=metrics).metrics
+            return assess(catalogue, split, candidates, sample=sample, metrics=metrics, lists=lists).metrics
 
 
 def assess(catalogue: ModelCatalogue, split: Split, candidates: Any, **options: Any) -> Evaluation:
@@ -221,6 +250,10 @@ def assess(catalogue: ModelCatalogue, split: Split, candidates: Any, **options: 
     graph = catalogue.graph
     pairs = [pair for name, pair in graph.schema.pairs.items() if len(graph.triples(name, split))]
     allowed = allowed_by_type(graph, candidates, (p.answer_type(side) for p in pairs for side in p.sides))
+    for pair in (pair for pair in pairs if not pair.repeats):
+        added = KnownAnswers.in_triples(graph.schema, pair, "tail", graph.added(pair.name)[0])
+        if len(added) and (count := added.contains(*graph.triples(pair.name, split).T).sum()):
+            warn(f"{count:,} {split} triples of {pair.name!r} were added as links, so the model knows them")
     evaluation = evaluate(catalogue, split, candidates=allowed, **options)
     if candidates is None:
         evaluation.metrics.update(calibration_metrics(catalogue, split))

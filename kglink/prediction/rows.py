@@ -6,7 +6,9 @@ import numpy as np
 import pyarrow as pa
 
 from kglink.data.graph import Graph
+from kglink.data.times import spell_time
 from kglink.evaluation.evaluator import Evaluation
+from kglink.evaluation.metrics import Ranked
 from kglink.prediction.requests.lookup import ids_of, names_of
 from kglink.ranking.exact_scores import chunks
 from kglink.schema import Pair
@@ -41,9 +43,20 @@ def no_rows(graph: Graph) -> pa.Table:
 
 def rank_rows(graph: Graph, evaluation: Evaluation) -> Iterator[pa.Table]:
     """A row for each query: its triple, the side that it asks for, and its rank."""
+    is_timed = any(result.pair.time for result in evaluation.results)
     for result in evaluation.results:
         for rows in chunks(len(result.ranks), CHUNK_ROWS):
             ranks = result.ranks[rows]
             measured = {"rank": ranks, "popularity_rank": result.popularity[rows], "seen": result.seen[rows]}
+            if is_timed:  # All rows need the same columns, also those of pairs without times.
+                measured |= _of_time(result, rows)
             side = {"side": pa.repeat(result.side, len(ranks))}
             yield pa.table(triple_columns(graph, result.pair, result.triples[rows]) | side | measured)
+
+
+def _of_time(result: Ranked, rows: slice) -> dict[str, pa.Array]:
+    kind, popularity = result.pair.time, result.popularity[rows]
+    if not kind or result.times is None or result.recurrency is None:
+        return {"time": pa.nulls(len(popularity), pa.string()), "recurrency_rank": pa.array(popularity)}
+    times = [spell_time(time, kind) for time in result.times[rows]]
+    return {"time": pa.array(times, pa.string()), "recurrency_rank": pa.array(result.recurrency[rows])}

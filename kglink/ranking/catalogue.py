@@ -1,10 +1,11 @@
 """The vectors of all entities, sharded over the processes, and the scorers that compare them."""
 
 import copy
-from collections.abc import Container, Mapping
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 import torch
@@ -13,22 +14,29 @@ from torch import Tensor, nn
 
 from kglink.batching.collate import Inputs
 from kglink.data.graph import Graph
+from kglink.data.history.snapshot import History, Snapshot
+from kglink.data.known import KnownAnswers
+from kglink.data.ragged import is_among
+from kglink.data.store import Which
+from kglink.distributed.patched import Patch, PatchedRows, patched
 from kglink.distributed.sharded import Sharded
 from kglink.distributed.world import World
 from kglink.errors import InputError
 from kglink.model.decoders.base import Decoder
 from kglink.model.encoders.base import Encoder
 from kglink.model.encoders.catalogue_pass import encode_catalogue
-from kglink.model.encoders.inputs import prepare_inputs
+from kglink.model.encoders.text.queries import QueryReader
 from kglink.model.link_model import LinkModel
 from kglink.model.precision import Precision, autocast
 from kglink.model.scorer import Scorer, View
 from kglink.ranking.function_decoder import FunctionDecoder, TripleFunction
-from kglink.ranking.linked import encode_all_linked, encode_linked
+from kglink.ranking.linked import encode_all_linked
 from kglink.ranking.score_weights import RECORD, ScoreWeights
 from kglink.schema import Pair, Side
 
 SCANNED_TRIPLES = 1 << 20
+Hide = Which | KnownAnswers | None
+Patches = dict[tuple[str, str], Patch]  # By type and encoder.
 
 
 class Catalogue:
@@ -61,8 +69,11 @@ class Catalogue:
         self.score_weights: dict[str, ScoreWeights] = {}
         self.second_stages: dict[str, Any] = {}  # Each pair's `SecondStage`, if it has one.
         self.shortlists: dict[Any, Any] = {}  # The lists that those have ordered lately.
+        self.history = History(graph)
+        self.changed: dict[Any, Any] = {}  # This catalogue as it stands at some recent moments.
         self._vectors: dict[View, Sharded] = {}
         self._candidates: dict[tuple[Scorer, str], tuple[Tensor, float]] = {}
+        self._stored_candidates: dict[tuple[Scorer, str], tuple[Tensor, float]] = {}
         self._in_float64: dict[Scorer, Scorer] = {}
         self._has_loops: dict[str, np.ndarray] = {}
 
@@ -86,6 +97,14 @@ class Catalogue:
     def first_stage(self) -> Self:
         return self.with_weights(self.score_weights)
 
+    def hidden(self, pair: Pair, side: Side, hide: Hide) -> KnownAnswers | None:
+        """The answers that are no candidates. Once training is over, a link that repeats is one again."""
+        if not isinstance(hide, str):
+            return hide
+        if hide == "train" and pair.repeats and isinstance(self.graph, Snapshot):
+            return KnownAnswers.in_triples(self.graph.schema, pair, side, np.empty((0, 3), np.int64))
+        return self.graph.known(pair.name, side, hide)
+
     def seen(self, type: str, ids: np.ndarray) -> np.ndarray:
         """Whether each entity [n] has a training triple."""
         return self.graph.entities[type].degree[ids] > 0
@@ -107,9 +126,15 @@ class Catalogue:
     def candidates(self, scorer: Scorer, type: str) -> tuple[Tensor, float]:
         """This process's entities of a type as candidates [n, width], and their greatest length."""
         if (scorer, type) not in self._candidates:
-            candidates = scorer.candidates(self.vectors(scorer.views[type]).local)
-            longest = float(candidates.norm(dim=-1).max()) if len(candidates) else 0.0
-            self._candidates[scorer, type] = candidates, longest
+            rows: Any = self.vectors(scorer.views[type]).local
+            if (scorer, type) not in self._stored_candidates:  # Catalogues with patches share these.
+                stored = rows.base if isinstance(rows, PatchedRows) else rows
+                self._stored_candidates[scorer, type] = _as_candidates(scorer, stored)
+            found, longest = self._stored_candidates[scorer, type]
+            if isinstance(rows, PatchedRows):
+                own, longest_own = _as_candidates(scorer, rows.rows)
+                found, longest = cast(Tensor, replace(rows, base=found, rows=own)), max(longest, longest_own)
+            self._candidates[scorer, type] = found, longest
         return self._candidates[scorer, type]
 
     def in_float64(self, scorer: Scorer) -> Scorer:
@@ -117,6 +142,11 @@ class Catalogue:
         if scorer not in self._in_float64:
             self._in_float64[scorer] = copy.deepcopy(scorer).double().eval().requires_grad_(False)
         return self._in_float64[scorer]
+
+
+def _as_candidates(scorer: Scorer, vectors: Tensor) -> tuple[Tensor, float]:
+    candidates = scorer.candidates(vectors)
+    return candidates, float(candidates.norm(dim=-1).max()) if len(candidates) else 0.0
 
 
 @torch.no_grad()
@@ -153,13 +183,25 @@ class ModelCatalogue(Catalogue):
     def __init__(self, model: LinkModel, known: Mapping[tuple[str, str], Sharded] | None = None) -> None:
         self._start(model.graph, model.world, model.scorers)
         self.model, self.encoded = model, dict(known or {})
+        self.parent: ModelCatalogue | None = None
+        self.patches: Patches = {}
+        self.folding: dict[Any, Any] = {}  # What folding in has worked out so far.
         self.second_stages = model.second_stages
         records = model.records.get(RECORD, {})
         self.score_weights = {pair: ScoreWeights.from_dict(record) for pair, record in records.items()}
 
+    def with_patches(self, graph: Graph, patches: Patches) -> Self:
+        """For a graph that has these entities and maybe more, with some vectors replaced. None is copied."""
+        other = copy.copy(self)
+        other.parent, other.graph = self.parent or self, graph
+        other.patches = self.patches | {key: own.over(self.patches.get(key)) for key, own in patches.items()}
+        other.encoded, other._vectors, other._candidates, other._has_loops = {}, {}, {}, {}
+        return other
+
     def given(self, scorer: Scorer, pair: Pair, side: Side, ids: np.ndarray, relations: np.ndarray) -> Tensor:
-        if (reader := self.model.query_reader(scorer, pair, side)) is None:
+        if scorer.query is None:
             return super().given(scorer, pair, side, ids, relations)
+        reader = QueryReader(scorer.query, self.graph, self.model.encoders, pair, side)
         # In fp32: with 16 bits, a query's ranks would depend on the others in its batch.
         inputs = send_to_device(reader.inputs(ids, relations), self.world.device)
         return reader.encoder.checked_call(inputs, self.model.dim).vectors
@@ -167,43 +209,53 @@ class ModelCatalogue(Catalogue):
     def vectors(self, view: View) -> Sharded:
         if view not in self._vectors:
             type, names = view
-            parts = [self.of_encoder(type, name) for name in names]
-            total = parts[0].local if len(parts) == 1 else torch.zeros_like(parts[0].local)
-            for name, part in zip(names, parts, strict=True) if len(parts) > 1 else ():
-                if self.model.encoders[type][name].abilities.by_id:
-                    # An unseen entity was only ever a negative, so its id vector is worse than none.
-                    seen = torch.from_numpy(self.seen(type, part.ids.cpu().numpy())).to(total)
-                    total.addcmul_(part.local, seen[:, None])
-                else:
-                    total += part.local
-            self._vectors[view] = Sharded(total, parts[0].total, self.world)
+            if len(names) == 1:
+                self._vectors[view] = self.of_encoder(type, names[0])
+            elif self.parent is None:
+                parts = [self.of_encoder(type, name) for name in names]
+                total = self._sum(view, parts[0].ids.cpu().numpy(), (part.local[:] for part in parts))
+                self._vectors[view] = Sharded(total, parts[0].total, self.world)
+            else:
+                patch = None
+                if changed := [own.ids for key, own in self.patches.items() if key in product([type], names)]:
+                    ids = np.unique(np.concatenate(changed))
+                    rows = (self.of_encoder(type, name).fetch(torch.from_numpy(ids)) for name in names)
+                    patch = Patch(ids, self._sum(view, ids, rows))
+                self._vectors[view] = patched(
+                    self.parent.vectors(view), len(self.graph.entities[type]), patch
+                )
         return self._vectors[view]
+
+    def _sum(self, view: View, ids: np.ndarray, parts: Iterable[Tensor]) -> Tensor:
+        """An unseen entity was only ever a negative, so its id vector is worse than none, until folded in."""
+        (type, names), total = view, torch.zeros(len(ids), self.model.dim, device=self.world.device)
+        for name, part in zip(names, parts, strict=True):
+            counts = np.ones(len(ids), bool)
+            if self.model.encoders[type][name].abilities.by_id:
+                folded = self.patches.get((type, name))
+                counts = self.seen(type, ids) | (is_among(ids, folded.ids) if folded else False)
+            total.addcmul_(part, torch.from_numpy(counts).to(total)[:, None])
+        return total
 
     def of_encoder(self, type: str, name: str) -> Sharded:
         """One encoder's vectors of all entities of a type, new ones included."""
-        encoder, entities = self.model.encoders[type][name], self.graph.entities[type]
-        if (vectors := self.encoded.get((type, name))) is None:
-            if encoder.abilities.by_id and (table := encoder.abilities.table):
-                vectors = table.rows
-            elif encoder.abilities.reads_links:
-                vectors = encode_all_linked(self.model, self.graph, type, name, self.vectors)
-            else:
-                vectors = self._encode(encoder, self.model.inputs(type, name), self.model.precision)
-        if (old := vectors.total) < len(entities):
-            grown = Sharded.zeros(len(entities), (self.model.dim,), self.world)
-            grown.local[: len(vectors.local)] = vectors.local
-            if encoder.abilities.reads_links:
-                ids = np.arange(old, len(entities))
-                grown.keep(old, encode_linked(self.model, self.graph, type, name, ids, self.vectors))
-            elif not encoder.abilities.by_id:
-                inputs = prepare_inputs(encoder, entities.slice(old, len(entities) - old))
-                for start, rows in self._encode(encoder, inputs, "fp32").blocks():
-                    grown.keep(old + start, rows)
-            vectors = grown
-        self.encoded[type, name] = vectors
-        return vectors
+        encoder = self.model.encoders[type][name]
+        if (vectors := self.encoded.get((type, name))) is not None:
+            return vectors
+        if self.parent is not None:
+            vectors = self.parent.of_encoder(type, name)
+        elif encoder.abilities.by_id and (table := encoder.abilities.table):
+            vectors = table.rows
+        elif encoder.abilities.reads_links:
+            vectors = encode_all_linked(self.model, self.graph, type, name, self.vectors)
+        else:
+            vectors = self.encode(encoder, self.model.inputs(type, name), self.model.precision)
+        self.encoded[type, name] = patched(
+            vectors, len(self.graph.entities[type]), self.patches.get((type, name))
+        )
+        return self.encoded[type, name]
 
-    def _encode(self, encoder: Encoder, inputs: Inputs, precision: Precision) -> Sharded:
+    def encode(self, encoder: Encoder, inputs: Inputs, precision: Precision) -> Sharded:
         def encode(rows: dict[str, Tensor]) -> Tensor:
             return encoder.checked_call(rows, self.model.dim).vectors
 

@@ -15,9 +15,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from kglink.data.store import Which
+from kglink.distributed.patched import PatchedRows
 from kglink.errors import KglinkError
-from kglink.ranking.catalogue import Catalogue
+from kglink.ranking.catalogue import Catalogue, Hide
 from kglink.ranking.dot_products import dot_products
 from kglink.ranking.evidence.base import Evidence, Queries
 from kglink.ranking.function_decoder import FunctionDecoder
@@ -27,6 +27,7 @@ QUERY_CHUNK = 512
 BLOCK_SCORES = {"cpu": 1 << 20, "cuda": 1 << 26}
 LONGEST_BLOCK = 1 << 24  # So many can be counted in fp32.
 EXACT_CHUNK = 4096
+PATCHED_BLOCK = 1 << 14  # A block that has a patched row is copied.
 DOT_TOLERANCE = 4e-6  # Of the product of the two lengths. fp32 sums err by some 1e-7 of that.
 Allowed = np.ndarray | None  # The sorted numbers of the only candidates, or None for all.
 
@@ -60,10 +61,10 @@ class ExactScores:
     """
 
     def __init__(
-        self, catalogue: Catalogue, pair: Pair, side: Side, hide: Which | None, allowed: Allowed = None
+        self, catalogue: Catalogue, pair: Pair, side: Side, hide: Hide, allowed: Allowed = None
     ) -> None:
         self.catalogue, self.world, self.pair, self.side = catalogue, catalogue.world, pair, side
-        self.known = catalogue.graph.known(pair.name, side, hide) if hide else None
+        self.known = catalogue.hidden(pair, side, hide)
         self.weights, self.evidence = catalogue.weights_of(pair)
         self.asked = partial(Queries, catalogue.graph, pair, side)
         self.scorers, answer = catalogue.scorers[pair.name], pair.answer_type(side)
@@ -151,6 +152,8 @@ class ExactScores:
     def blocks(self, queries: QueryVectors) -> list[slice]:
         """This process's candidates, in runs whose scores fit in a cache."""
         length = max(BLOCK_SCORES.get(self.world.device.type, 1 << 22) // max(len(queries), 1), 1)
+        if any(isinstance(shard.local, PatchedRows) for shard in self.answers):
+            length = min(length, PATCHED_BLOCK)
         return chunks(len(self.ids), min(length, LONGEST_BLOCK if self.has_float64 else EXACT_CHUNK))
 
     def screen(self, queries: QueryVectors, block: slice) -> tuple[Tensor, Tensor]:

@@ -8,8 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from kglink.data.store import Which
-from kglink.ranking.catalogue import Catalogue
+from kglink.ranking.catalogue import Catalogue, Hide
 from kglink.ranking.exact_scores import QUERY_CHUNK, ExactScores, QueryVectors, chunks, exact_arithmetic
 from kglink.schema import Pair, Side
 
@@ -98,7 +97,7 @@ class ExactRetriever(Retriever):
 
 
 def retriever_for(
-    catalogue: Catalogue, pair: Pair, side: Side, hide: Which | None, allowed: np.ndarray | None = None
+    catalogue: Catalogue, pair: Pair, side: Side, hide: Hide, allowed: np.ndarray | None = None
 ) -> Retriever:
     """Mining, prediction, calibration and the fitting of weights all get their retriever here."""
     return ExactRetriever(ExactScores(catalogue, pair, side, hide, allowed))

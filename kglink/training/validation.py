@@ -11,8 +11,10 @@ from accelerate.utils import send_to_device
 from kglink.batching.collate import take
 from kglink.distributed.sharded import Sharded
 from kglink.errors import InputError
+from kglink.evaluation.calibration.classification import classification_metrics, fit_classifier
 from kglink.evaluation.calibration.weight_fitting import fit_score_weights
 from kglink.evaluation.evaluator import evaluate
+from kglink.evaluation.lists import lengths_in
 from kglink.evaluation.metrics import Metric, look_up
 from kglink.model.encoders.catalogue_pass import tokens_at_once
 from kglink.model.precision import autocast
@@ -56,7 +58,7 @@ class Validation:
             sample, by_relation = self.args.eval_sample, self.args.mix.by_relation
             weights = fit_score_weights(catalogue, by_relation=by_relation, sample=sample)
             mixed = catalogue.with_weights(weights)
-            metrics = evaluate(mixed, "valid", sample=sample, metrics=self.metrics).metrics
+            metrics = self._measure(mixed, "valid", sample)
         value = look_up(metrics, self.args.monitor)
         if progress.best_value is None or self.sign * value > self.sign * progress.best_value:
             name = checkpoints.publish("best", progress.step, partial(save_weights, self.model, frozen=False))
@@ -68,6 +70,24 @@ class Validation:
             progress.stopped_early |= self.args.patience is not None and progress.stale >= self.args.patience
         return metrics
 
+    def _measure(self, catalogue: ModelCatalogue, split: Split, sample: int | None) -> dict[str, Any]:
+        """The ranks, and of what takes a further pass only that which `monitor` names."""
+        monitor = self.args.monitor
+        lists = lengths_in(monitor)
+        metrics = evaluate(catalogue, split, sample=sample, metrics=self.metrics, lists=lists).metrics
+        if monitor.removeprefix("classification.") in ("auroc", "average_precision"):
+            graph = catalogue.graph
+            pairs = [
+                pair for name, pair in graph.schema.pairs.items() if len(graph.false_triples(name, "valid"))
+            ]
+            fitted = {pair.name: own for pair in pairs if (own := fit_classifier(catalogue, pair))}
+            if not (found := classification_metrics(catalogue, fitted, "valid")):
+                raise InputError(
+                    f"train.monitor: {monitor} needs validation triples, both true and false ones"
+                )
+            metrics["classification"] = found
+        return metrics
+
     def sanity_check(self) -> None:
         """Evaluate a few queries, so that a failure shows before the first epoch and not after the last."""
         if self.splits:
@@ -75,7 +95,7 @@ class Validation:
             # A monitor such as `by_relation.NAME.mrr` needs a query of its group among those of a validation.
             is_of_group = self.args.monitor.startswith("by_")
             sample = self.args.eval_sample if is_of_group else 2 * QUERY_CHUNK
-            metrics = evaluate(catalogue, self.splits[0], sample=sample, metrics=self.metrics).metrics
+            metrics = self._measure(catalogue, self.splits[0], sample)
             try:
                 look_up(metrics, self.args.monitor)
             except InputError as error:

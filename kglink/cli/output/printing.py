@@ -41,7 +41,8 @@ def print_table(columns: Sequence[str], rows: Iterable[Sequence[Any]], title: st
 def print_metrics(split: str, metrics: Mapping[str, Any], groups: Sequence[str] = GROUPS) -> None:
     names = [name for name, value in metrics.items() if isinstance(value, float)] + ["queries"]
     first = [("first stage alone", metrics["first_stage"])] if "first_stage" in metrics else []
-    parts = [("all", metrics), *first, ("popularity baseline", metrics["popularity"])]
+    baselines = metrics.get("baselines") or {"popularity": metrics["popularity"]}
+    parts = [("all", metrics), *first, *((f"{name} baseline", own) for name, own in baselines.items())]
     for group in groups:
         if len(found := metrics[f"by_{group}"]) > 1:
             label = "{} entities" if group == "seen" else group + " {}"
@@ -52,6 +53,13 @@ def print_metrics(split: str, metrics: Mapping[str, Any], groups: Sequence[str] 
     if metrics.get("outside_candidates"):
         title += f", without {metrics['outside_candidates']:,} queries whose answer is not a candidate"
     print_table(["", *names], ([label, *map(part.get, names)] for label, part in parts), title)
+    if lists := metrics.get("lists"):
+        names = [name for name, value in lists.items() if not isinstance(value, dict)]
+        parts = [("all", lists)]
+        for group in (group for group in groups if len(lists.get(f"by_{group}", ())) > 1):
+            parts += [(f"{group} {name}", part) for name, part in lists[f"by_{group}"].items()]
+        rows = ([label, *map(part.get, names)] for label, part in parts)
+        print_table(["", *names], rows, f"{split}: a list for each distinct query")
 
 
 def _cell(value: Any) -> str:

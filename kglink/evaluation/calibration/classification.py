@@ -7,6 +7,7 @@ import numpy as np
 from kglink.data.graph import Graph
 from kglink.data.store import Which
 from kglink.ranking.catalogue import Catalogue
+from kglink.ranking.changes.viewing import at_start_of
 from kglink.ranking.logistic import Fitted, Logistic, calibration_error
 from kglink.ranking.second_stage.reranker import final_retriever, has_second_stage
 from kglink.schema import ANSWER, GIVEN, Pair, Side, Split
@@ -19,6 +20,7 @@ BEST, MOST_CANDIDATES = 5, 20_000  # The best scores of a query take a pass over
 
 def fit_classifier(catalogue: Catalogue, pair: Pair) -> Fitted | None:
     """Fit to the validation triples, and its false triples or else as many sampled ones. Collective."""
+    catalogue = at_start_of(catalogue, pair, "valid")
     most = MOST_RERANKED if pair.name in catalogue.second_stages else MOST_TRIPLES
     true, false = _labelled(catalogue.graph, pair, "valid", most)
     if not (is_given := len(false) > 0):
@@ -52,7 +54,9 @@ def classification_metrics(catalogue: Catalogue, classifiers: dict[str, Fitted],
         true, false = _labelled(catalogue.graph, pair, split, MOST_TRIPLES)
         if len(false):
             triples = np.concatenate([true, false])
-            probabilities.append(triple_probabilities(catalogue, pair, classifier, triples))
+            probabilities.append(
+                triple_probabilities(at_start_of(catalogue, pair, split), pair, classifier, triples)
+            )
             labels.append(np.arange(len(triples)) < len(true))
     if not labels:
         return None

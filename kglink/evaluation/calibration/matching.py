@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kglink.ranking.catalogue import Catalogue
+from kglink.ranking.changes.viewing import at_start_of
 from kglink.ranking.logistic import Fitted, Logistic, calibration_error
 from kglink.ranking.retriever import Retriever, TopK
 from kglink.ranking.second_stage.reranker import final_retriever
@@ -102,8 +103,10 @@ def _features(top: TopK, pool: TopK) -> np.ndarray:
 
 
 def _examples(catalogue: Catalogue, pair: Pair, side: Side, split: Split) -> Examples:
+    catalogue = at_start_of(catalogue, pair, split)
     triples = pair.both_ways(np.asarray(catalogue.graph.triples(pair.name, split), np.int64))
-    triples = np.unique(triples, axis=0) if pair.symmetric else triples  # A self-link is its own reverse.
+    if pair.symmetric or pair.repeats:  # A self-link is its own reverse.
+        triples = np.unique(triples, axis=0)
     codes = triples[:, GIVEN[side]] * len(pair.relations) + triples[:, 1]
     affordable = MOST_SCORES // catalogue.graph.schema.entities[pair.answer_type(side)]
     count = min(max(affordable, FEWEST_QUERIES), MOST_QUERIES)

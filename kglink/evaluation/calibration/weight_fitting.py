@@ -15,6 +15,7 @@ from torch import Tensor
 from kglink.data.known import KnownAnswers
 from kglink.evaluation.calibration.probabilities import FEWEST_TRIPLES
 from kglink.ranking.catalogue import Catalogue
+from kglink.ranking.changes.viewing import at_start_of
 from kglink.ranking.evidence.base import Evidence
 from kglink.ranking.evidence.link_counts import LinkCounts
 from kglink.ranking.evidence.paths import Paths
@@ -52,7 +53,7 @@ def fit_score_weights(
             start = ScoreWeights.unfitted(pair, scorers, evidence)
             order = np.random.default_rng(seed_of("mix")).permutation(count)
             rows, weights = np.sort(order[: min(sample or count, MOST_TRIPLES)]), start.weights
-            unfitted = catalogue.with_weights({name: start})
+            unfitted = at_start_of(catalogue, pair, "valid").with_weights({name: start})
             shortlists = [Shortlists(unfitted, pair, side, rows) for side in pair.trained_sides]
             for _ in range(ROUNDS):
                 found = zip(*(own.extend(weights) for own in shortlists), strict=True)

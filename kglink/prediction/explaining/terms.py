@@ -6,7 +6,6 @@ from kglink.ranking.catalogue import Catalogue
 from kglink.ranking.exact_scores import ExactScores, exact_arithmetic
 from kglink.ranking.second_stage.reranker import Reranker, final_retriever
 from kglink.ranking.second_stage.shortlists import owners_of_columns
-from kglink.ranking.second_stage.stage import query_keys
 from kglink.schema import ANSWER, GIVEN, Pair, Side
 
 Terms = dict[str, float]
@@ -45,7 +44,7 @@ def _of_trees(reranker: Reranker, given: np.ndarray, relations: np.ndarray, answ
     exact, stage, terms = reranker.exact, reranker.stage, {}
     listed = reranker.shortlister(given, relations)  # One process gets the list, and the others none.
     for features in listed.features[listed.ids == answers[0]]:
-        shares = stage.shares(query_keys(exact.pair, exact.side, given, relations))[0]
+        shares = stage.shares(reranker.fold_keys(given, relations))[0]
         values = shares @ np.stack([trees.contributions(features) for trees in stage.trees])
         owners = np.array(owners_of_columns(len(exact.scorers), stage.sources))
         terms = {name: float(values[owners == name].sum()) for name in owners.tolist()}

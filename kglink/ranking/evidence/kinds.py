@@ -13,6 +13,7 @@ from kglink.ranking.evidence.neighbourhoods import CandidateRules, QueryRules, S
 from kglink.ranking.evidence.path_shares import PathShares
 from kglink.ranking.evidence.portable.profiles import Profiles
 from kglink.ranking.evidence.portable.walks import Walks
+from kglink.ranking.evidence.timed.recency import Activity, Recurrence, Succession, Timed
 
 BUILT_IN: tuple[type[Evidence], ...] = (
     PathShares,
@@ -21,6 +22,9 @@ BUILT_IN: tuple[type[Evidence], ...] = (
     SharedNeighbours,
     ItemToItem,
     Degrees,
+    Recurrence,
+    Activity,
+    Succession,
 )
 KINDS = tuple(dict.fromkeys(source.kind for source in BUILT_IN))
 SAVED = (*BUILT_IN, Walks, Profiles)  # No config names the last two, which serve other graphs.
@@ -34,6 +38,8 @@ def chosen_sources(choices: Sequence[Any], graph: Graph) -> list[Evidence]:
     for choice in choices:
         if choice == PathShares.kind:
             sources.append(PathShares(*reach_of_paths(graph)))
+        elif choice == Timed.kind and not any(pair.time for pair in graph.schema.pairs.values()):
+            continue
         elif choice in KINDS:
             sources += [source() for source in BUILT_IN if source.kind == choice]
         elif isinstance(choice, str) and not {":", "."} & set(choice):

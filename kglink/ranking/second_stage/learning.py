@@ -8,9 +8,12 @@ import numpy as np
 
 from kglink.data.graph import Graph
 from kglink.data.held_out import HeldOut
+from kglink.data.history.moments import Links, links_in
+from kglink.data.history.timetable import Timetable
 from kglink.data.known import KnownAnswers
 from kglink.distributed.world import World
 from kglink.ranking.catalogue import Catalogue
+from kglink.ranking.changes.viewing import at_start_of, viewing
 from kglink.ranking.evidence.base import Evidence, Queries
 from kglink.ranking.exact_scores import QUERY_CHUNK, chunks
 from kglink.ranking.second_stage import shortlists
@@ -47,15 +50,14 @@ def fit_second_stage(
     if len(valid) < FEWEST_TRIPLES:
         return {"kept": False, "reason": f"it takes {FEWEST_TRIPLES} validation triples to judge one"}
     order = np.random.default_rng(seed_of("second stage")).permutation(len(valid))
-    asked = valid[np.sort(order[: min(sample or len(valid), MOST_TRIPLES)])]
+    rows = np.sort(order[: min(sample or len(valid), MOST_TRIPLES)])
     sources = [source.fit(graph, world, pair) for source in unfitted]
     for source in sources:
         record_of(source)  # One that cannot be saved is refused before the work is done.
-    make = partial(Shortlister, catalogue, pair, sources=sources, size=size)
-    parts = list(examples_of(graph, world, pair, asked, valid, make))
-    of_valid, keys = joined(parts), [keys for _, keys, *_ in distinct_queries(pair, asked)]
-    learned = np.unique(np.concatenate(keys))
-    from_valid = len(learned) >= ENOUGH_QUERIES
+    of_valid = joined(list(_validation_examples(catalogue, pair, rows, sources, size)))
+    learned = np.unique(np.concatenate([keys for _, keys, *_ in distinct_queries(pair, valid[rows])]))
+    # A training link that is held out at random has its own future around it.
+    from_valid = len(learned) >= ENOUGH_QUERIES or bool(pair.time)
     examples = of_valid if from_valid else joined(list(_held_out_examples(catalogue, pair, unfitted, size)))
     if len(np.unique(examples.folds)) < FOLDS or len(np.unique(of_valid.folds)) < 2:
         return {"kept": False, "reason": "too few answers reach a shortlist to learn from"}
@@ -64,10 +66,9 @@ def fit_second_stage(
     for fold, own in enumerate([] if from_valid else trees):
         others = of_valid.where(of_valid.folds != fold)
         own.weight = world.gather_objects(best_weight(others, own.predict(others.features)))[0]
-    catalogue.second_stages[pair.name] = SecondStage(
-        size, sources, trees, learned, fit_gaps(catalogue, pair, valid)
-    )
-    first, second = out_of_fold(catalogue, pair, asked)
+    gaps = fit_gaps(at_start_of(catalogue, pair, "valid"), pair, valid)
+    catalogue.second_stages[pair.name] = SecondStage(size, sources, trees, learned, gaps)
+    first, second = out_of_fold(catalogue, pair, valid[rows], links_in(graph, pair.name, "valid").times[rows])
     report: Report = {"kept": second > first, "first_stage_mrr": first, "mrr": second}
     if not report["kept"]:
         del catalogue.second_stages[pair.name]
@@ -93,19 +94,36 @@ def examples_of(
     maker: Callable[[Side], ListMaker],
 ) -> Iterator[Examples]:
     """Of the lists that hold one of the `true` triples: those answers, and a sample of their rivals."""
-    for side, all_keys, given, relations in distinct_queries(pair, asked):
-        make, answers = maker(side), KnownAnswers.in_triples(graph.schema, pair, side, true)
-        for chunk in chunks(len(given), CHUNK):
-            world.check_stop()
-            (ids, places, features), own = make(given[chunk], relations[chunk]), world.part(len(given[chunk]))
-            keys = all_keys[chunk][own]
-            is_answer = answers.contains(given[chunk][own, None], relations[chunk][own, None], ids)
-            chances = np.where(is_answer, 1, (SURE_PLACES / (places + 1.0)).clip(max=1))
-            drawn = uniform(keys[:, None] * 0x10001 + ids, seed_of("rivals")) < chances
-            kept = (ids >= 0) & drawn & is_answer.any(1, keepdims=True)
-            lists = keys[kept.nonzero()[0]]
-            found = Examples(features[kept], lists, fold_of(lists), is_answer[kept], -np.log(chances[kept]))
-            yield from world.gather_objects(found)
+    for side, _, given, relations in distinct_queries(pair, asked):
+        answers = KnownAnswers.in_triples(graph.schema, pair, side, true)
+        yield from _examples(world, Queries(graph, pair, side, given, relations), answers, maker(side))
+
+
+def _validation_examples(
+    catalogue: Catalogue, pair: Pair, rows: np.ndarray, sources: Sequence[Evidence], size: int
+) -> Iterator[Examples]:
+    """Each query of these validation triples is described by the links that it may see."""
+    for side in pair.trained_sides:
+        timetable = Timetable(catalogue.history, pair, side, "valid")
+        for round in timetable.rounds(timetable.distinct_queries(rows, pair.trained_sides)):
+            make = Shortlister(viewing(catalogue, round.graph), pair, side, sources, size)
+            queries = Queries(round.graph, pair, side, round.queries.given, round.queries.relations)
+            yield from _examples(catalogue.world, queries, timetable.answers(round), make)
+
+
+def _examples(world: World, queries: Queries, answers: KnownAnswers, make: ListMaker) -> Iterator[Examples]:
+    for chunk in chunks(len(queries.given), CHUNK):
+        world.check_stop()
+        given, relations = queries.given[chunk], queries.relations[chunk]
+        (ids, places, features), own = make(given, relations), world.part(len(given))
+        keys = query_keys(queries.pair, queries.side, given[own], relations[own])
+        is_answer = answers.contains(given[own, None], relations[own, None], ids)
+        chances = np.where(is_answer, 1, (SURE_PLACES / (places + 1.0)).clip(max=1))
+        drawn = uniform(keys[:, None] * 0x10001 + ids, seed_of("rivals")) < chances
+        kept = (ids >= 0) & drawn & is_answer.any(1, keepdims=True)
+        lists = keys[kept.nonzero()[0]]
+        found = Examples(features[kept], lists, fold_of(lists), is_answer[kept], -np.log(chances[kept]))
+        yield from world.gather_objects(found)
 
 
 def _held_out_examples(
@@ -152,8 +170,9 @@ def joined(parts: list[Examples]) -> Examples:
     if not parts:
         return Examples._make(np.empty(0) for _ in Examples._fields)
     examples = Examples._make(map(np.concatenate, zip(*parts, strict=True)))
+    is_first = np.concatenate([np.diff(part.lists, prepend=-1) != 0 for part in parts])
     parts.clear()
-    return examples._replace(lists=np.cumsum(np.diff(examples.lists, prepend=-1) != 0))
+    return examples._replace(lists=np.cumsum(is_first))
 
 
 def grow_all(world: World, examples: Examples) -> list[Trees]:
@@ -166,21 +185,31 @@ def grow_all(world: World, examples: Examples) -> list[Trees]:
     return [Trees(*found) for found in grown[:FOLDS]]
 
 
-def out_of_fold(catalogue: Catalogue, pair: Pair, asked: np.ndarray) -> tuple[float, float]:
-    """The MRRs of the first and the second stage within the shortlists. An answer outside counts as 0."""
-    valid, totals = catalogue.graph.triples(pair.name, "valid"), np.zeros(2)
+def out_of_fold(
+    catalogue: Catalogue, pair: Pair, asked: np.ndarray, times: np.ndarray | None = None
+) -> tuple[float, float]:
+    """The MRRs of the first and the second stage within the shortlists. An answer outside counts as 0.
+
+    Without their `times`, the validation triples are all asked at the start of their split.
+    """
+    totals = np.zeros(2)
     for side in pair.sides:
-        reranker = Reranker(catalogue, pair, side, "train")
-        true = KnownAnswers.in_triples(catalogue.graph.schema, pair, side, valid)
-        for chunk in chunks(len(asked), QUERY_CHUNK):
-            catalogue.world.check_stop()
-            given, relations, answers = asked[chunk, [GIVEN[side], 1, ANSWER[side]]].astype(np.int64).T
-            lists = reranker.ordered(given, relations)
-            rivals = (lists.ids >= 0) & ~true.contains(given[:, None], relations[:, None], lists.ids)
-            rows, columns = (lists.ids == answers[:, None]).nonzero()
-            for stage, scores in enumerate((lists.first, lists.scores)):
-                ahead = count_ahead(scores[rows], scores[rows, columns, None], rivals[rows])
-                totals[stage] += (1 / (1 + ahead)).sum()
+        timetable = Timetable(catalogue.history, pair, side, "valid", at_once=times is None)
+        links = Links(asked, np.zeros(len(asked)) if times is None else times)
+        for round in timetable.rounds(timetable.queries_of(links)):
+            reranker, true = (
+                Reranker(viewing(catalogue, round.graph), pair, side, "train"),
+                timetable.answers(round),
+            )
+            for chunk in chunks(len(round.rows), QUERY_CHUNK):
+                catalogue.world.check_stop()
+                given, relations, answers = asked[round.rows[chunk]][:, [GIVEN[side], 1, ANSWER[side]]].T
+                lists = reranker.ordered(given, relations)
+                rivals = (lists.ids >= 0) & ~true.contains(given[:, None], relations[:, None], lists.ids)
+                rows, columns = (lists.ids == answers[:, None]).nonzero()
+                for stage, scores in enumerate((lists.first, lists.scores)):
+                    ahead = count_ahead(scores[rows], scores[rows, columns, None], rivals[rows])
+                    totals[stage] += (1 / (1 + ahead)).sum()
     first, second = (totals / (len(asked) * len(pair.sides))).tolist()
     return first, second
 

@@ -5,14 +5,16 @@ plus the log of the chance that the query lacks an answer. All other candidates 
 the last group, the order is the first stage's.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import torch
 
+from kglink.data.history.snapshot import Snapshot
+from kglink.data.known import KnownAnswers
 from kglink.data.ragged import is_among, places_in_lists, places_in_runs
 from kglink.data.store import Which
-from kglink.ranking.catalogue import Catalogue
+from kglink.ranking.catalogue import Catalogue, Hide
 from kglink.ranking.exact_scores import (
     QUERY_CHUNK,
     Allowed,
@@ -61,36 +63,49 @@ class Reranker(Retriever):
         catalogue: Catalogue,
         pair: Pair,
         side: Side,
-        hide: Which | None,
+        hide: Hide,
         allowed: Allowed = None,
         unlisted: Which = "train",
     ) -> None:
-        super().__init__(ExactScores(catalogue, pair, side, hide or "train", allowed))
+        self.trained = cast(KnownAnswers, catalogue.hidden(pair, side, "train"))
+        not_searched = hide | self.trained if isinstance(hide, KnownAnswers) else hide or "train"
+        super().__init__(ExactScores(catalogue, pair, side, not_searched, allowed))
         self.hide, self.stage = hide, catalogue.second_stages[pair.name]
-        self.trained = catalogue.graph.known(pair.name, side, "train")
         self.shortlister = Shortlister(catalogue, pair, side, self.stage.sources, self.stage.size, unlisted)
         self.remembered = catalogue.shortlists if unlisted == "train" else {}
 
     def ordered(self, given: np.ndarray, relations: np.ndarray) -> Ordered:
         """The shortlists of m >= 1 queries. Collective."""
-        world, pair, remembered = self.exact.world, self.exact.pair, self.remembered
-        keys = query_keys(pair, self.exact.side, given, relations)
+        world, remembered, names = self.exact.world, self.remembered, self._names(given, relations)
         if len(remembered) * self.stage.size > REMEMBERED:
             remembered.clear()
-        new = [
-            row for row in np.unique(keys, return_index=True)[1] if (self.stage, keys[row]) not in remembered
-        ]
+        new = sorted({name: row for row, name in enumerate(names) if name not in remembered}.values())
         for chunk in chunks(len(new), CHUNK):
             rows = np.array(new[chunk])
             listed = self.shortlister(given[rows], relations[rows])
             mine, best = rows[world.part(len(rows))], listed.features[:, 0, BEST_SCORE]
             gaps = log_chance_of_gap(self.stage.gaps, self.exact.asked(given[mine], relations[mine]), best)
-            scores = (self.stage.scores(keys[mine], listed) + gaps[:, None]).astype(np.float32)
-            own = listed.ids.astype(np.int32), scores, listed.features[..., SCORE], best
+            scores = self.stage.scores(self.fold_keys(given[mine], relations[mine]), listed) + gaps[:, None]
+            own = listed.ids.astype(np.int32), scores.astype(np.float32), listed.features[..., SCORE], best
             moved = (torch.tensor(part, device=world.device) for part in own)
             parts = [world.gather_rows(part, world.split(len(rows))).cpu().numpy() for part in moved]
-            remembered |= {(self.stage, key): lists for key, *lists in zip(keys[rows], *parts, strict=True)}
-        return Ordered(*map(np.stack, zip(*(remembered[self.stage, key] for key in keys), strict=True)))
+            remembered |= {names[row]: lists for row, *lists in zip(rows, *parts, strict=True)}
+        return Ordered(*map(np.stack, zip(*(remembered[name] for name in names), strict=True)))
+
+    def fold_keys(self, given: np.ndarray, relations: np.ndarray) -> np.ndarray:
+        """The keys [m] that choose the trees. Once validation is past, no query is one that they learned."""
+        graph, pair = self.exact.catalogue.graph, self.exact.pair
+        keys = query_keys(pair, self.exact.side, given, relations)
+        return -1 - keys if isinstance(graph, Snapshot) and graph.has_seen(pair, "valid") else keys
+
+    def _names(self, given: np.ndarray, relations: np.ndarray) -> list[Any]:
+        """For each query, all that its shortlist depends on."""
+        graph, pair = self.exact.catalogue.graph, self.exact.pair
+        keys = query_keys(pair, self.exact.side, given, relations).tolist()
+        if not isinstance(graph, Snapshot):
+            return [(self.stage, key) for key in keys]
+        times = graph.until(pair, given, relations).tolist()
+        return [(self.stage, graph.moment, graph.horizon, *query) for query in zip(keys, times, strict=True)]
 
     def search(self, queries: QueryVectors, k: int) -> TopK:
         lists = self.ordered(queries.given, queries.relations)
@@ -101,7 +116,7 @@ class Reranker(Retriever):
             follows = (rest.ids >= 0) & (places_in_lists(lists.ids[short], rest.ids) < 0)
             rows = short[follows.nonzero()[0]]
             found.append((rows, rest.ids[follows], lists.outside(rows, rest.scores[follows])))
-        if self.hide is None:
+        if not isinstance(self.hide, str):
             found.append(self._training_answers(queries, lists))
         rows, ids, scores = map(np.concatenate, zip(*found, strict=True))
         order = np.lexsort((ids, -scores, rows))
@@ -150,8 +165,10 @@ class Reranker(Retriever):
 
     def _training_answers(self, queries: QueryVectors, lists: Ordered) -> Found:
         rows, ids = self.trained.of(queries.given, queries.relations)
-        if self.exact.allowed is not None:
-            rows, ids = (column[is_among(ids, self.exact.allowed)] for column in (rows, ids))
+        shown = np.ones(len(ids), bool) if self.exact.allowed is None else is_among(ids, self.exact.allowed)
+        if isinstance(self.hide, KnownAnswers):
+            shown &= ~self.hide.contains(queries.given[rows], queries.relations[rows], ids)
+        rows, ids = rows[shown], ids[shown]
         return rows, ids, lists.known(rows, self.exact.score_pairs(queries, rows, ids))
 
 
@@ -161,7 +178,7 @@ def count_ahead(scores: np.ndarray, targets: np.ndarray, rivals: np.ndarray) -> 
 
 
 def final_retriever(
-    catalogue: Catalogue, pair: Pair, side: Side, hide: Which | None, allowed: Allowed = None
+    catalogue: Catalogue, pair: Pair, side: Side, hide: Hide, allowed: Allowed = None
 ) -> Retriever:
     """The pair's second stage if it has one, and otherwise its first."""
     if has_second_stage(catalogue, pair, side):

@@ -1,7 +1,7 @@
 """A query's shortlist, and a row of features for each of its candidates."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import torch
@@ -48,7 +48,7 @@ class Shortlister:
         hide: Which = "train",
     ) -> None:
         self.retriever, self.sources = retriever_for(catalogue, pair, side, hide), sources
-        self.known = catalogue.graph.known(pair.name, side, hide)
+        self.known = cast(KnownAnswers, self.retriever.exact.known)
         self.size = min(size, catalogue.graph.schema.entities[pair.answer_type(side)])
 
     def __call__(self, given: np.ndarray, relations: np.ndarray) -> Listed:

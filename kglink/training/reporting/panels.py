@@ -56,13 +56,13 @@ def points(record: Mapping[str, Any]) -> Iterator[Point]:
 
 def metric_points(split: str, metrics: Mapping[str, Any]) -> Iterator[Point]:
     """The metrics of one split. Of each side, pair and relation only the MRR: the tables have the rest."""
-    baseline = _numbers(metrics.get("popularity"))
-    for name, value in _numbers(metrics).items():
+    for name, value in (_numbers(metrics) | _numbers(metrics.get("lists"))).items():
         if name in COUNTS:
             continue
         yield Point(f"{split}/{name}", "Validation", name, "model", value)
-        if name in baseline:
-            yield Point(f"{split}_popularity/{name}", "Validation", name, "popularity", baseline[name])
+        for baseline, own in _baselines(metrics).items():
+            if name in own:
+                yield Point(f"{split}_{baseline}/{name}", "Validation", name, baseline, own[name])
     for group in GROUPS:
         chart = f"mrr_by_{group}"
         for name, part in (metrics.get(f"by_{group}") or {}).items():
@@ -87,10 +87,13 @@ def tables(metrics: Mapping[str, Any], worst: Rows, rules: Rows = ()) -> dict[st
     """The final metrics, whole and by each group, the worst-ranked queries and the rules. None is empty."""
     splits = {split: metrics[split] for split in SPLITS if metrics.get(split)}
     overall = {
-        split: {"model": own, "first stage": own.get("first_stage"), "popularity": own.get("popularity")}
+        split: {"model": own, "first stage": own.get("first_stage"), **_baselines(own)}
         for split, own in splits.items()
     }
     found = {"metrics": _metric_table("ranked by", overall)}
+    found["lists"] = _metric_table(
+        "lists", {split: {"model": own.get("lists")} for split, own in splits.items()}
+    )
     for group in GROUPS:
         parts = {split: whole.get(f"by_{group}") or {} for split, whole in splits.items()}
         found[f"by_{group}"] = _metric_table("entities" if group == "seen" else group, parts)
@@ -125,6 +128,12 @@ def _metric_table(label: str, parts: Mapping[str, Mapping[str, Any]]) -> Table:
     rows = [(split, name, _numbers(part)) for split in parts for name, part in parts[split].items() if part]
     names = list(dict.fromkeys(name for *_, values in rows for name in values))
     return Table([label, "split", *names], [[name, split, *map(row.get, names)] for split, name, row in rows])
+
+
+def _baselines(metrics: Mapping[str, Any]) -> dict[str, dict[str, float]]:
+    """Runs of earlier releases have only `popularity`."""
+    found = metrics.get("baselines") or {"popularity": metrics.get("popularity")}
+    return {name: _numbers(own) for name, own in found.items()}
 
 
 def _numbers(values: Mapping[str, Any] | None) -> dict[str, float]:

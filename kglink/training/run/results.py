@@ -13,6 +13,7 @@ from kglink.evaluation.calibration.matching import examples_in
 from kglink.evaluation.calibration.probabilities import RECORD, calibration_metrics, fit_calibration
 from kglink.evaluation.calibration.weight_fitting import fit_score_weights
 from kglink.evaluation.evaluator import Evaluation, evaluate
+from kglink.evaluation.lists import LENGTHS, lengths_in
 from kglink.evaluation.metrics import Metric
 from kglink.prediction.explaining.rules import best_rules
 from kglink.prediction.predictor import LinkPredictor
@@ -81,10 +82,12 @@ def conclude(
         fitted = catalogue.score_weights.items()
         model.records[score_weights.RECORD] = {pair: weights.to_dict() for pair, weights in fitted}
         facts = facts | reranking.fit_second_stages(catalogue, args)
-        measure = partial(evaluate, catalogue, sample=args.eval_sample, metrics=custom)
+        lists = sorted({*LENGTHS, *lengths_in(args.monitor)})
+        measure = partial(evaluate, catalogue, sample=args.eval_sample, metrics=custom, lists=lists)
         evaluations = {split: measure(split) for split in held_out_splits(model)}
         _calibrate(catalogue, evaluations)
     model.records["metrics"] = {split: evaluation.metrics for split, evaluation in evaluations.items()}
+    _compare_with_baselines(next(iter(model.records["metrics"].values()), {}), args)
     if custom:
         model.records[CUSTOM_METRICS] = _describe(custom)
     metrics = {"train": facts, **model.records["metrics"]}
@@ -102,6 +105,14 @@ def conclude(
     tracker.finish(metrics, ranks, worst, run.path / "model", rules)
     model.world.barrier()  # A caller may go on to read the run, or to a collective, on any process.
     return metrics
+
+
+def _compare_with_baselines(metrics: Mapping[str, Any], args: TrainingArguments) -> None:
+    for name, own in metrics.get("baselines", {}).items():
+        if own["mrr"] > metrics["mrr"]:
+            hint = "" if args.rerank else " train.rerank=true gives the model what the baseline knows."
+            figures = f"{own['mrr']:.4f} to {metrics['mrr']:.4f}"
+            warn(f"the {name} baseline beats this model, with an MRR of {figures}.{hint}")
 
 
 def _calibrate(catalogue: ModelCatalogue, evaluations: Mapping[Split, Evaluation]) -> None:

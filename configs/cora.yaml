@@ -1,6 +1,6 @@
 # Which papers cite each other? Cora (Sen et al. 2008), by message passing over the papers' words.
-# docs/message-passing.md describes the files.
 #
+#   python scripts/download.py cora
 #   accelerate launch --config_file accelerate_config.yaml -m kglink train configs/cora.yaml
 data_dir: ../data/cora
 

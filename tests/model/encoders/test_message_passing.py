@@ -20,6 +20,7 @@ from kglink.training.run import memory_estimate
 from tests.answering import links_of
 from tests.faults import assert_same_run, fault
 from tests.linked_toy import plain_vectors, write_linked
+from tests.processes.cases import all_weights, whole
 from tests.toy import toy_trainer
 
 each_type = pytest.mark.parametrize("type", ["paper", "author"])
@@ -100,7 +101,7 @@ def test_a_new_entity_is_encoded_and_changes_no_other(loaded):
         assert np.array_equal(loaded.embed(type).vectors[: len(vectors)], vectors)
     with loaded.catalogue() as catalogue:
         for type in ("paper", "author"):
-            found = catalogue.of_encoder(type, "neighbours").local.cpu()
+            found = whole(catalogue.of_encoder(type, "neighbours")).cpu()
             torch.testing.assert_close(found, plain_vectors(loaded, type))
 
 
@@ -110,8 +111,11 @@ def test_held_out_triples_change_no_weight(config, trained, tmp_path):
         file.write_text("".join(file.read_text().splitlines(keepends=True)[:2]))
     trainer = toy_trainer(folder / "config.yaml", f"output={tmp_path / 'run'}")
     assert trainer.train()["test"]["queries"] == 5
-    torch.testing.assert_close(trainer.model.weights(), trained.weights())
-    torch.testing.assert_close(trainer.model.embed("paper").vectors, trained.embed("paper").vectors)
+    torch.testing.assert_close(all_weights(trainer.model), all_weights(trained))
+    with trainer.model.catalogue() as found, trained.catalogue() as expected:
+        torch.testing.assert_close(
+            *(own.of_encoder("paper", "neighbours").local for own in (found, expected))
+        )
 
 
 @pytest.mark.filterwarnings("ignore:This DataLoader will create")

@@ -18,4 +18,11 @@ pairs:
     time: 4    # hours since the start of 2014
     repeats: true
 
+dim: 128
+
+train:
+  epochs: 8
+  eval_epochs: 8
+  rerank: {shortlist: 100}
+
 output: runs/icews14

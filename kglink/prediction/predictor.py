@@ -250,7 +250,8 @@ def assess(catalogue: ModelCatalogue, split: Split, candidates: Any, **options: 
     graph = catalogue.graph
     pairs = [pair for name, pair in graph.schema.pairs.items() if len(graph.triples(name, split))]
     allowed = allowed_by_type(graph, candidates, (p.answer_type(side) for p in pairs for side in p.sides))
-    for pair in (pair for pair in pairs if not pair.repeats):
+    # A link that repeats gives no answer away, unless a query can see it before it happens.
+    for pair in (p for p in pairs if not p.repeats or (p.cut != "global" and p.history == "split")):
         added = KnownAnswers.in_triples(graph.schema, pair, "tail", graph.added(pair.name)[0])
         if len(added) and (count := added.contains(*graph.triples(pair.name, split).T).sum()):
             warn(f"{count:,} {split} triples of {pair.name!r} were added as links, so the model knows them")

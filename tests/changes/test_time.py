@@ -4,10 +4,13 @@ import json
 from collections import Counter
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
 import kglink
 from kglink.data.history.moments import NOW
+from kglink.data.history.snapshot import History
+from kglink.data.history.timetable import Timetable
 from kglink.data.times import read_time
 from kglink.evaluation.evaluator import evaluate
 from kglink.prediction.rows import rank_rows
@@ -156,3 +159,36 @@ def test_test_queries_see_the_validation_links_of_users_whom_training_never_saw(
     late = [row for row in ranks_of(shop, "test") if row["pair"] == "likes" and int(row["head"][1:]) >= 54]
     assert len(late) > 5 and not any(row["seen"] for row in late)
     assert np.mean([row["rank"] <= ITEMS / 3 for row in late]) > 0.6  # By chance it would be a third.
+
+
+def test_false_rows_are_cut_where_the_true_ones_are():
+    rows = [(f"u{n % 7}", f"i{n % 11}", n, int(n % 10 != 3)) for n in range(77)]
+    table = pa.table(list(zip(*rows, strict=True)), names=["head", "tail", "t", "label"])
+    pair = {"head": "user", "tail": "item", "file": table, "time": "t", "split": {"valid": 50, "test": 70}}
+    graph = kglink.Graph.from_tables({"user": {}, "item": {}}, {"p": pair})
+    users, items = (graph.entities[type].ids.to_pylist() for type in ("user", "item"))
+    for split, times in {"train": range(3, 50, 10), "valid": (53, 63), "test": (73,)}.items():
+        found = {(users[head], items[tail]) for head, _, tail in graph.false_triples("p", split)}
+        assert found == {rows[time][:2] for time in times}
+
+
+@pytest.mark.parametrize("history", ["split", "rolling"])
+def test_a_cut_for_each_head_leaves_all_earlier_links_out_of_test_ranks_and_lists(tmp_path, history):
+    """The cut of `buys` moves some of them to `later`, and some have the very time of a test link."""
+    log = shop_log()
+    log["likes"] = [(*event[:3], event[3] // 14 * 14) for event in log["likes"]]
+    changes = {"split": {"by": "time", "valid": 0.2, "test": 0.2, "per": "head"}, "history": history}
+    run = train_shop(tmp_path, "train.rerank=null", "train.epochs=2", log=log, **changes)
+    model = kglink.LinkPredictor.from_pretrained(run)
+    graph, pair = model.graph, model.schema.pairs["likes"]
+    assert len(graph.later("likes")[0])
+    earlier = np.concatenate(
+        [*(graph.triples("likes", s) for s in ("train", "valid")), graph.later("likes")[0]]
+    )
+    timetable = Timetable(History(graph), pair, "tail", "test")
+    for round in timetable.rounds(timetable.queries_of(timetable.links)):
+        own = earlier[np.isin(earlier[:, 0], round.queries.given)]
+        assert (
+            timetable.earlier(round).contains(*own.T).all()
+            and timetable.no_rivals(round).contains(*own.T).all()
+        )

@@ -71,8 +71,15 @@ def start_of(graph: Graph, pair: Pair, split: Split) -> Moment:
     times = graph.times(pair.name, split)
     if times is None or split == "train":
         return Moment()
-    moment = Moment(valid=inf if split == "test" else -inf)
+    moment = Moment(valid=inf, later=inf) if split == "test" else Moment()
     return moment._replace(later=inf).before(times.min(initial=inf)) if pair.cut == "global" else moment
+
+
+def earlier_held_out(graph: Graph, pair: Pair, split: Split) -> np.ndarray:
+    """The triples [n, 3] that come before a split without being trained on."""
+    parts: tuple[Part, ...] = ("valid", "later") if pair.cut == "mixed" else ("valid",)
+    triples = np.concatenate([links_in(graph, pair.name, part).triples for part in parts])
+    return triples if split == "test" else triples[:0]
 
 
 def time_span(graph: Graph, pair: Pair) -> float:

@@ -13,7 +13,7 @@ import numpy as np
 from kglink.data.adjacency import Extended
 from kglink.data.graph import Graph
 from kglink.data.history.events import Events
-from kglink.data.history.moments import PARTS, Links, Moment, links_at
+from kglink.data.history.moments import PARTS, Links, Moment, earlier_held_out, links_at
 from kglink.data.known import KnownAnswers
 from kglink.data.store import Which
 from kglink.schema import SPLITS, Pair, Side, Split
@@ -172,7 +172,9 @@ class Snapshot(Extended):
         asked: tuple[Split, ...] = SPLITS[: SPLITS.index(self.asked[1]) + 1] if self.asked[0] == name else ()
         if pair.repeats:
             return of(*(self.whole.triples(name, split) for split in asked[-1:]))
-        known = self.known(name, side, "train") | of(*(self.whole.triples(name, s) for s in asked[1:]))
+        held_out = [self.whole.triples(name, split) for split in asked[-1:] if split != "train"]
+        held_out += [earlier_held_out(self.whole, pair, split) for split in asked[-1:]]
+        known = self.known(name, side, "train") | of(*held_out)
         return known | self.whole.known(name, side, "train") if asked and not self.base else known
 
 

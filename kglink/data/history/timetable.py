@@ -8,11 +8,21 @@ from typing import NamedTuple
 import numpy as np
 
 from kglink.data.graph import Graph
-from kglink.data.history.moments import NOW, PARTS, Links, Moment, has_history, links_at, links_in, start_of
+from kglink.data.history.moments import (
+    NOW,
+    PARTS,
+    Links,
+    Moment,
+    earlier_held_out,
+    has_history,
+    links_at,
+    links_in,
+    start_of,
+)
 from kglink.data.history.snapshot import History, Snapshot
 from kglink.data.known import KnownAnswers
 from kglink.data.ragged import distinct, ranges
-from kglink.schema import ANSWER, GIVEN, SPLITS, Pair, Side, Split
+from kglink.schema import ANSWER, GIVEN, Pair, Side, Split
 
 # Under `history: rolling`, a new snapshot is taken whenever the links have grown by this share. Only the
 # evidence of recency sees those in between. A snapshot for every second of a log would take hours.
@@ -101,9 +111,8 @@ class Timetable:
             return self._known(self.links.triples[:0])
         known = round.graph.known(self.pair.name, self.side, "train")
         if self.is_rolling:
-            return known | self.past.known(round.queries, *self.past.before(round.queries)[:2])
-        splits = SPLITS[1 : SPLITS.index(self.split)]
-        return known | self._known(self.graph.triples(self.pair.name, *splits)) if splits else known
+            known |= self.past.known(round.queries, *self.past.before(round.queries)[:2])
+        return known | self._known(earlier_held_out(self.graph, self.pair, self.split))
 
     @cached_property
     def past(self) -> "DatedAnswers":

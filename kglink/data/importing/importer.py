@@ -23,7 +23,7 @@ from kglink.errors import InputError, suggest
 from kglink.schema import SPLITS, Schema
 
 # Part of a store's name. Raise it when the same tables are read differently, so that no old store hides that.
-IMPORT_VERSION = 6
+IMPORT_VERSION = 7
 
 
 def build_store(sources: GraphSource, folder: Path, old: Store | None = None) -> None:

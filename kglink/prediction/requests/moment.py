@@ -36,14 +36,14 @@ def at_moment(
 ) -> ModelCatalogue:
     """The catalogue now, or with only the links before `as_of`. Collective.
 
-    Where a pair has times, the splits after those in `hide` are yet to come, as they are in evaluation.
+    With `hide`, the evidence is that with which evaluation measures the next split of `pair`.
     """
     graph, moment = catalogue.graph, NOW
     if isinstance(graph, Snapshot):
         return catalogue
     if as_of is not None:
         moment = NOW.before(_time(catalogue, as_of))
-    elif pair and pair.time and hide and "test" not in hide:
+    elif pair and hide and "test" not in hide:
         moment = start_of(graph, pair, "test" if "valid" in hide else "valid")._replace(added=inf)
     return viewing(catalogue, catalogue.history.at(moment)) if has_history(graph) else catalogue
 
@@ -57,7 +57,7 @@ def hidden_links(graph: Graph, pair: Pair, side: Side, hide: Splits) -> KnownAns
         whole.added(pair.name)[0],
         *(whole.triples(pair.name, split) for split in hide if split != "train"),
     ]
-    if "train" in hide and pair.time:
+    if "valid" in hide and pair.time:
         parts.append(whole.later(pair.name)[0])
     known = KnownAnswers.in_triples(graph.schema, pair, side, np.concatenate(parts))
     return known | whole.known(pair.name, side, "train") if "train" in hide else known

@@ -34,6 +34,12 @@ def settle_cuts(pairs: Sequence[SortedPair], diagnostics: Diagnostics) -> None:
         held_out = min([test, *(_first_tick(pair, "valid") for pair in cut)])
         if not sum(_move(pair, "train", held_out) + _move(pair, "valid", test) for pair in timed):
             break
+    for pair in timed:
+        if late := _move_false(pair, held_out):
+            fate = "are held out with the true ones" if pair in cut else "are left out"
+            diagnostics.note(
+                f"pairs.{pair.pair.name}: {late:,} false triples come after the cut in time, and {fate}."
+            )
     for pair in pairs:
         diagnostics.note(*_notes(pair, cut))
         if pair.pair.repeats and pair.pair.cut == "mixed":
@@ -66,6 +72,26 @@ def _move(pair: SortedPair, split: Split, first: int) -> int:
     moved = len(pool) - len(pair.true[split])
     pool.clear()
     pair.later = Spill(pool.folder, pool.width, pair.later.drain_sorted(by=2))
+    return moved
+
+
+def _move_false(pair: SortedPair, first: int) -> int:
+    """Take the false triples from the tick `first` on out of training, and return their number.
+
+    In a pair with a global cut, each goes to the split of its time.
+    """
+    pool = pair.false["train"]
+    starts = [_first_tick(pair, split) if pair.pair.cut == "global" else NEVER for split in SPLITS[1:]]
+    pair.false["train"] = Spill(pool.folder, pool.width)
+    for rows in pool.chunks():
+        ticks = rows[:, TIME]
+        pair.false["train"].append(rows[ticks < first])
+        pair.false["valid"].append(rows[(ticks >= starts[0]) & (ticks < starts[1])])
+        pair.false["test"].append(rows[ticks >= starts[1]])
+    for split in SPLITS[1:]:
+        pair.false[split] = Spill(pool.folder, pool.width, pair.false[split].drain_sorted(2, 1))
+    moved = len(pool) - len(pair.false["train"])
+    pool.clear()
     return moved
 
 

@@ -109,7 +109,10 @@ class LinkReader:
     def _links(self, table: Table, where: Where, uses: Uses, split: Split, false: bool) -> Iterator[Rows]:
         key, note = self.key, self.diagnostics.note
         extras = {} if false else self.source.extras
-        time = {"time": [column_of(table, self.source.time)]} if self.source.time and not false else {}
+        # Of false triples only those of training need their times, if they have any: some come after a cut.
+        name = self.source.time
+        is_timed = name and (not false or (split == "train" and has_column(table, name)))
+        time = {"time": [column_of(table, name)]} if name and is_timed else {}
         roles = uses.roles | time | _extra_roles(table, extras, split)
         used = list(chain(*roles.values(), filter(None, [uses.label])))
         unused = {name.casefold() for name in table.columns if name not in used}

@@ -47,7 +47,7 @@ class PairBuilder:
         self.numbering = Numbering(name, head.slot, listed, tail.slot)
         self.times = TimeColumn()  # The importer puts that of the pair's reader here.
         self._true = {split: Spill(scratch, 3 + bool(source.time) + len(source.extras)) for split in SPLITS}
-        self._false = {split: Spill(scratch, 3) for split in SPLITS}
+        self._false = {split: Spill(scratch, 3 + bool(source.time)) for split in SPLITS}
 
     @property
     def relation_names(self) -> list[str]:
@@ -58,8 +58,10 @@ class PairBuilder:
 
     def add_numbered(self, triples: np.ndarray, values: np.ndarray, split: Split, false: bool) -> None:
         """triples [n, 3], with their values [n, k]: the time, if there is one, and the extras."""
+        if self.source.time and not values.shape[1]:  # A false triple without a time was always known.
+            values = np.full((len(triples), 1), -np.inf)
         bits = values.view(np.int64)
-        if self.source.time and not false:
+        if self.source.time:
             bits[:, 0] = to_ticks(values[:, 0])
         (self._false if false else self._true)[split].append(np.hstack([triples, bits]))
 
@@ -83,17 +85,17 @@ class PairBuilder:
             raise InputError(f"{self.key}: heads x relations x tails must stay below 2^63; divide the pair")
         packing = Packing(len(relations), len(tails))
 
-        def sort(raw: Spill, what: str, is_timed: bool = False) -> Spill:
+        def sort(raw: Spill, what: str, is_timed: bool, repeats: bool) -> Spill:
             keys = Spill(raw.folder, raw.width - 2)
             for rows in raw.chunks():
                 packed = packing.pack(heads[rows[:, 0]], relations[rows[:, 1]], tails[rows[:, 2]])
                 keys.append(np.column_stack([packed, rows[:, 3:]]))
-            is_event = is_timed and self.source.repeats
+            is_event = is_timed and repeats
             distinct = Spill(raw.folder, keys.width, keys.drain_sorted(1 + is_timed, 1 + is_event))
             advice = "Each counts once" + (
                 ", with the extras of its first row." if keys.width > 1 + is_timed else "."
             )
-            if is_timed and not is_event:
+            if is_timed and not self.source.repeats:
                 advice = (
                     "Each counts once, at its earliest time. With `repeats: true`, each time is an event."
                 )
@@ -106,10 +108,13 @@ class PairBuilder:
         source = self.source
         within = {split: f" in {split}" if getattr(source, split) is not None else "" for split in SPLITS}
         true = {
-            split: sort(raw, f"triples{within[split]}", bool(source.time))
+            split: sort(raw, f"triples{within[split]}", bool(source.time), source.repeats)
             for split, raw in self._true.items()
         }
-        false = {split: sort(raw, f"false triples in {split}") for split, raw in self._false.items()}
+        false = {
+            split: sort(raw, f"false triples in {split}", bool(source.time), False)
+            for split, raw in self._false.items()
+        }
         ends, names = (self.head.name, self.tail.name), tuple(self.relation_names)
         pair = Pair(self.name, *ends, names, self._symmetric(), source.predict, source.weight)
         if source.time:

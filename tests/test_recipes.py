@@ -21,7 +21,7 @@ BENCHMARKS = {
     "ablation/fine-tuned": "wn18rr",
 }
 OTHERS = {"codex-s-types": "codex-s", "wordnet-linking": "wordnet-linking", "wn18rr-new-entities": "wn18rr"}
-OTHERS |= {"movielens": "movielens", "icews14": "icews14"}
+OTHERS |= {"movielens": "movielens", "movielens-new-users": "movielens", "icews14": "icews14"}
 HELD_OUT = 20
 
 

@@ -62,12 +62,30 @@ class Labels:
         numbers = nodes - self.starts[type]
         return np.where((numbers >= 0) & (numbers < self.sizes[type]), numbers, -1)
 
+    def nodes_of(self, old: "Labels") -> np.ndarray:
+        """The nodes that the entities of a smaller graph have here, in the order of their old nodes."""
+        return np.concatenate([self.nodes(type, np.arange(size)) for type, size in old.sizes.items()])
+
+    def both_ways(self, triples: Arrays) -> tuple[np.ndarray, ...]:
+        """Each pair's triples -> the sources [2n], labels [2n] and targets [2n] of their links."""
+        links = []
+        for name, own in triples.items():
+            heads, tails = (
+                self.nodes(self.pairs[name].head, own[:, 0]),
+                self.nodes(self.pairs[name].tail, own[:, 2]),
+            )
+            links.append((heads, self.label(name, "tail", own[:, 1]), tails))
+            links.append((tails, self.label(name, "head", own[:, 1]), heads))
+        return tuple(map(np.concatenate, zip(*links, strict=True)))
+
 
 class Adjacency(Labels):
     """Node n's links are `offsets[n]:offsets[n + 1]` of `targets` and `labels`, sorted by target.
 
-    A link that repeats is there once.
+    A link that repeats is there once. Of an `Extended` graph, `inserted` has the links that its base lacks.
     """
+
+    inserted: tuple[np.ndarray, np.ndarray, np.ndarray]  # Their sources, labels and targets.
 
     def __init__(self, graph: Graph) -> None:
         super().__init__(graph)
@@ -95,7 +113,7 @@ class Adjacency(Labels):
         triples = {name: graph.triples(name, "train") for name in self.pairs}
         for name in (name for name, pair in self.pairs.items() if pair.repeats):
             triples[name] = triples[name][np.diff(triples[name], axis=0, prepend=-1).any(1)]
-        sources, labels, targets = self._both_ways(triples)
+        sources, labels, targets = self.both_ways(triples)
         order = np.lexsort((targets, sources))
         offsets = np.searchsorted(sources[order], np.arange(self.count + 1))
         return {"offsets": offsets, "targets": targets[order], "labels": labels[order].astype(np.int32)}
@@ -109,11 +127,11 @@ class Adjacency(Labels):
         )
         if graph.base:
             old = Adjacency.of(graph.base)
-            moved = np.concatenate([self.nodes(type, np.arange(size)) for type, size in old.sizes.items()])
+            moved = self.nodes_of(old)
             degrees[moved] = np.diff(old.offsets)[:-1]
             targets, labels = old.targets if old.starts == self.starts else moved[old.targets], old.labels
         keys = np.repeat(np.arange(self.count) * self.count, degrees) + targets
-        sources, new_labels, new_targets = self._both_ways(graph.further)
+        sources, new_labels, new_targets = self.both_ways(graph.further)
         new = np.stack([sources * self.count + new_targets, new_labels], 1)[
             np.lexsort((new_labels, new_targets, sources))
         ]
@@ -122,23 +140,12 @@ class Adjacency(Labels):
         rows = np.repeat(np.arange(len(new)), stops - starts)
         is_new = np.bincount(rows, labels[ranges(starts, stops - starts)] == new[rows, 1], len(new)) == 0
         (sources, new_targets), places = np.divmod(new[is_new, 0], self.count), stops[is_new]
+        self.inserted = sources, new[is_new, 1], new_targets
         return {
             "offsets": np.append(0, np.cumsum(degrees + np.bincount(sources, minlength=self.count))),
             "targets": np.insert(targets, places, new_targets),
             "labels": np.insert(labels, places, new[is_new, 1]),
         }
-
-    def _both_ways(self, triples: Arrays) -> tuple[np.ndarray, ...]:
-        """Each pair's triples -> the sources [2n], labels [2n] and targets [2n] of their links."""
-        links = []
-        for name, own in triples.items():
-            heads, tails = (
-                self.nodes(self.pairs[name].head, own[:, 0]),
-                self.nodes(self.pairs[name].tail, own[:, 2]),
-            )
-            links.append((heads, self.label(name, "tail", own[:, 1]), tails))
-            links.append((tails, self.label(name, "head", own[:, 1]), heads))
-        return tuple(map(np.concatenate, zip(*links, strict=True)))
 
 
 def index_of(graph: Graph, name: str, make: Callable[[], Arrays]) -> Arrays:

@@ -1,10 +1,12 @@
 """Rows of unequal length, such as token ids, in two flat arrays."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import chain
 
 import numpy as np
+
+Keys = tuple[np.ndarray, ...]
 
 
 def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
@@ -70,3 +72,21 @@ class Ragged:
         values = np.zeros(mask.shape, self.values.dtype)
         values[mask] = self.values[ranges(starts, lengths)]
         return values, mask
+
+
+def insertion_places(
+    starts: np.ndarray, stops: np.ndarray, keys_at: Callable[[np.ndarray], Keys], keys: Keys
+) -> np.ndarray:
+    """A binary search in m ranges at once, each sorted by several keys. `keys_at(places)` gives those."""
+    starts, stops = starts.astype(np.int64), stops.astype(np.int64)
+    while len(rows := np.flatnonzero(starts < stops)):
+        middles, is_before = (starts[rows] + stops[rows]) // 2, np.zeros(len(rows), bool)
+        for theirs, own in zip(reversed(keys_at(middles)), reversed(keys), strict=True):
+            is_before = (theirs < own[rows]) | ((theirs == own[rows]) & is_before)
+        starts[rows[is_before]], stops[rows[~is_before]] = middles[is_before] + 1, middles[~is_before]
+    return starts
+
+
+def places_after_inserting(count: int, places: np.ndarray) -> np.ndarray:
+    """Where each of `count` values stands once others have been inserted at the sorted `places`."""
+    return np.arange(count) + np.repeat(np.arange(len(places) + 1), np.diff(places, prepend=0, append=count))

@@ -1,13 +1,19 @@
 """The links of all pairs that have times, in the order in which they happened."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from kglink.data.adjacency import SIDES, Labels
 from kglink.data.graph import Graph
-from kglink.data.history.moments import Moment, links_at
-from kglink.schema import ANSWER, GIVEN
+from kglink.data.history.moments import Links, Moment, links_at, recall
+from kglink.data.ragged import insertion_places, places_after_inserting
+
+KEPT = 3
+
+_kept: WeakKeyDictionary[Graph, dict[Moment, "Events"]] = WeakKeyDictionary()
 
 
 class Events(NamedTuple):
@@ -29,25 +35,73 @@ class Events(NamedTuple):
     clock: np.ndarray
 
     @classmethod
-    def of(cls, graph: Graph, moment: Moment) -> "Events":
-        names, none = Labels(graph), np.empty(0, np.int64)
-        parts = [(none, none, none, np.empty(0))]
-        for pair in (pair for pair in graph.schema.pairs.values() if pair.time):
-            triples, times = links_at(graph, pair, moment)
-            for side in SIDES:
-                sources = names.nodes(pair.given_type(side), triples[:, GIVEN[side]])
-                targets = names.nodes(pair.answer_type(side), triples[:, ANSWER[side]])
-                parts.append((sources, names.label(pair.name, side, triples[:, 1]), targets, times))
-        sources, labels, targets, times = map(np.concatenate, zip(*parts, strict=True))
-        # Events of one time go by their ends, so that their order never depends on which split holds them.
-        in_time = np.lexsort((labels, sources * names.count + targets, times))
-        places = sources[in_time].argsort(kind="stable")
-        sources, labels, targets, times = (own[in_time[places]] for own in (sources, labels, targets, times))
-        in_time = np.empty_like(places)
-        in_time[places] = np.arange(len(places))
-        by_label, count = in_time[labels[in_time].argsort(kind="stable")], len(names.meanings)
-        by_kind = (sources * count + labels).argsort(kind="stable")
-        offsets = np.searchsorted(sources, np.arange(names.count + 1))
-        label_offsets = np.searchsorted(labels[by_label], np.arange(count + 1))
-        clock = np.unique(np.append(-np.inf, times))
-        return cls(offsets, labels, targets, times, by_kind, label_offsets, by_label, names.opposites, clock)
+    def empty(cls, names: Labels) -> "Events":
+        none, offsets = np.empty(0, np.int64), np.zeros(names.count + 1, np.int64)
+        label_offsets, clock = np.zeros(len(names.meanings) + 1, np.int64), np.array([-np.inf])
+        return cls(offsets, none, none, np.empty(0), none, label_offsets, none, names.opposites, clock)
+
+    def renumbered(self, old: Labels, names: Labels) -> "Events":
+        """For the nodes of a graph with further entities."""
+        if old.sizes == names.sizes:
+            return self
+        moved, counts = names.nodes_of(old), np.zeros(names.count + 1, np.int64)
+        counts[moved + 1] = np.diff(self.offsets)[:-1]
+        targets = self.targets if old.starts == names.starts else moved[self.targets]
+        return self._replace(offsets=counts.cumsum(), targets=targets)
+
+    def with_links(self, names: Labels, links: Mapping[str, Links]) -> "Events":
+        """With those of some pairs too. They are inserted, so the old events are not sorted again.
+
+        Events of one time go by their ends, so that their order never depends on which split holds them.
+        """
+        if not any(len(own.times) for own in links.values()):
+            return self
+        sources, labels, targets = names.both_ways({name: own.triples for name, own in links.items()})
+        times = np.concatenate([own.times for own in links.values() for _ in SIDES])
+        order = np.lexsort((labels, targets, times, sources))
+        sources, labels, targets, times = (column[order] for column in (sources, labels, targets, times))
+
+        old, new = (self.times, self.targets, self.labels), (times, targets, labels)
+        spans = self.offsets[sources], self.offsets[sources + 1]
+        places = insertion_places(*spans, lambda at: tuple(column[at] for column in old), new)
+        all_times, all_targets, all_labels = (np.insert(a, places, b) for a, b in zip(old, new, strict=True))
+        moved, numbers = places_after_inserting(len(self.times), places), places + np.arange(len(places))
+
+        def listed(
+            events: np.ndarray, offsets: np.ndarray, owners: np.ndarray, key: np.ndarray
+        ) -> np.ndarray:
+            """Each owner's span of `events` is sorted by their `key`, and then by their numbers."""
+            events, order = moved[events], np.lexsort((key[numbers], owners))
+            own, spans = numbers[order], (offsets[owners[order]], offsets[owners[order] + 1])
+            places = insertion_places(*spans, lambda at: (key[events[at]], events[at]), (key[own], own))
+            return np.insert(events, places, own)
+
+        return self._replace(
+            offsets=_grown(self.offsets, sources),
+            labels=all_labels,
+            targets=all_targets,
+            times=all_times,
+            by_kind=listed(self.by_kind, self.offsets, sources, all_labels),
+            label_offsets=_grown(self.label_offsets, labels),
+            by_label=listed(self.by_label, self.label_offsets, labels, all_times),
+            clock=np.union1d(self.clock, times),
+        )
+
+
+def events_at(graph: Graph, moment: Moment) -> Events:
+    """Those of the stored links are kept, and shared by all graphs that have grown from one."""
+    first, timed = (
+        graph.before_additions or graph,
+        [pair for pair in graph.schema.pairs.values() if pair.time],
+    )
+    old, names, stored = Labels(first), Labels(graph), moment._replace(added=-np.inf)
+
+    def of_stored() -> Events:
+        return Events.empty(old).with_links(old, {pair.name: links_at(first, pair, stored) for pair in timed})
+
+    events = recall(_kept.setdefault(first, {}), stored, of_stored, KEPT).renumbered(old, names)
+    return events.with_links(names, {pair.name: links_at(graph, pair, moment, ("added",)) for pair in timed})
+
+
+def _grown(offsets: np.ndarray, owners: np.ndarray) -> np.ndarray:
+    return offsets + np.bincount(owners + 1, minlength=len(offsets)).cumsum()

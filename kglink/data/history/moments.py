@@ -1,7 +1,8 @@
 """Which links count as evidence at some moment."""
 
+from collections.abc import Callable
 from math import inf
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -91,3 +92,12 @@ def time_span(graph: Graph, pair: Pair) -> float:
 def has_history(graph: Graph) -> bool:
     """Whether anything but the training links can be evidence."""
     return any(pair.time or len(graph.added(name)[0]) for name, pair in graph.schema.pairs.items())
+
+
+def recall(kept: dict, key: Any, make: Callable[[], Any], capacity: int) -> Any:
+    """From a cache. A full one gives up its newest entry, which suits passes that start over."""
+    if key not in kept:
+        if len(kept) >= capacity:
+            kept.popitem()
+        kept[key] = make()
+    return kept[key]

@@ -6,22 +6,19 @@ from functools import cached_property
 from math import inf
 from pathlib import Path
 from typing import Any, Self
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from kglink.data.adjacency import Extended
 from kglink.data.graph import Graph
-from kglink.data.history.events import Events
-from kglink.data.history.moments import PARTS, Links, Moment, earlier_held_out, links_at
+from kglink.data.history.events import KEPT, Events, events_at
+from kglink.data.history.moments import PARTS, Links, Moment, earlier_held_out, links_at, recall
 from kglink.data.known import KnownAnswers
 from kglink.data.store import Which
 from kglink.schema import SPLITS, Pair, Side, Split
 from kglink.support.hashing import digest
 
 KEPT_TRIPLES = 4_000_000  # Fitting goes through the same moments several times, so some are kept.
-
-_of_training: WeakKeyDictionary[Graph, Events] = WeakKeyDictionary()
 
 
 class History:
@@ -46,16 +43,7 @@ class History:
         return recall(self._snapshots, moment, lambda: Snapshot(self, moment), self.capacity)
 
     def events(self, moment: Moment) -> Events:
-        return recall(self._events, moment, lambda: Events.of(self.graph, moment), 3)
-
-
-def recall(kept: dict, key: Any, make: Callable[[], Any], capacity: int) -> Any:
-    """From a cache. A full one gives up its newest entry, which suits passes that start over."""
-    if key not in kept:
-        if len(kept) >= capacity:
-            kept.popitem()
-        kept[key] = make()
-    return kept[key]
+        return recall(self._events, moment, lambda: events_at(self.graph, moment), KEPT)
 
 
 class Snapshot(Extended):
@@ -182,6 +170,4 @@ def events_seen(graph: Graph) -> Events:
     """All that any query of this graph may see. Outside of a snapshot, those are the training links."""
     if isinstance(graph, Snapshot):
         return graph.history.events(graph.horizon)
-    if (graph := graph.before_additions or graph) not in _of_training:
-        _of_training[graph] = Events.of(graph, Moment(added=-inf))
-    return _of_training[graph]
+    return events_at(graph.before_additions or graph, Moment(added=-inf))

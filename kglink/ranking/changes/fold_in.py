@@ -12,7 +12,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from kglink.data.history.snapshot import Snapshot, recall
+from kglink.data.history.moments import recall
+from kglink.data.history.snapshot import Snapshot
 from kglink.distributed.patched import Patch
 from kglink.model.scorer import Scorer
 from kglink.ranking.catalogue import ModelCatalogue, Patches

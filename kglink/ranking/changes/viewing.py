@@ -6,7 +6,8 @@ from typing import TypeVar
 import numpy as np
 
 from kglink.data.graph import Graph
-from kglink.data.history.snapshot import Snapshot, recall
+from kglink.data.history.moments import recall
+from kglink.data.history.snapshot import Snapshot
 from kglink.data.history.timetable import at_start
 from kglink.distributed.patched import Patch
 from kglink.ranking.catalogue import Catalogue, ModelCatalogue, Patches

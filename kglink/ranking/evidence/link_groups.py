@@ -6,8 +6,9 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from kglink.data.adjacency import Adjacency, Arrays, index_of
+from kglink.data.adjacency import Adjacency, Arrays, Extended, index_of
 from kglink.data.graph import Graph
+from kglink.data.ragged import insertion_places, is_among, places_after_inserting
 
 _made: WeakKeyDictionary[Adjacency, "LinkGroups"] = WeakKeyDictionary()
 
@@ -40,9 +41,42 @@ class LinkGroups(NamedTuple):
 
 def link_groups(graph: Graph) -> LinkGroups:
     if (adjacency := Adjacency.of(graph)) not in _made:
-        arrays = index_of(graph.before_additions or graph, "link groups", partial(_group, adjacency))
-        _made[adjacency] = LinkGroups(len(adjacency.meanings), **arrays)
+        if isinstance(graph, Extended) and graph.base:
+            _made[adjacency] = _extended(link_groups(graph.base), Adjacency.of(graph.base), adjacency)
+        else:
+            arrays = index_of(graph.before_additions or graph, "link groups", partial(_group, adjacency))
+            _made[adjacency] = LinkGroups(len(adjacency.meanings), **arrays)
     return _made[adjacency]
+
+
+def _extended(groups: LinkGroups, old: Adjacency, adjacency: Adjacency) -> LinkGroups:
+    """With the links that were `inserted` in `old`. The old ones are not sorted again."""
+    count, keys, members = groups.labels, groups.keys, groups.members
+    if old.starts != adjacency.starts:
+        moved = adjacency.nodes_of(old)
+        keys, members = moved[keys // count] * count + keys % count, moved[members].astype(members.dtype)
+    sources, labels, targets = adjacency.inserted
+    order = np.lexsort((targets, labels, sources))
+    own, labels, targets = (sources * count + labels)[order], labels[order], targets[order]
+    starts, stops = (groups.offsets[np.searchsorted(keys, own, side)] for side in ("left", "right"))
+    places = insertion_places(starts, stops, lambda at: (members[at],), (targets,))
+
+    fresh = np.unique(own[~is_among(own, keys)])
+    fresh_places = np.searchsorted(keys, fresh)
+    twins = places_after_inserting(len(keys), fresh_places).astype(members.dtype)[groups.twins]
+    keys = np.insert(keys, fresh_places, fresh)
+    sizes = np.insert(np.diff(groups.offsets), fresh_places, 0)
+    np.add.at(sizes, np.searchsorted(keys, own), 1)
+    arrays = (
+        np.searchsorted(keys, np.arange(adjacency.count + 1) * count),
+        keys,
+        np.append(0, sizes.cumsum()),
+        np.insert(members, places, targets),
+        np.insert(twins, places, np.searchsorted(keys, targets * count + adjacency.opposites[labels])),
+    )
+    for array in arrays:
+        array.flags.writeable = False  # As the others are, or Numba would compile its loops again.
+    return LinkGroups(count, *arrays)
 
 
 def _group(adjacency: Adjacency) -> Arrays:

@@ -141,6 +141,16 @@ def test_a_moved_model_is_saved_with_its_graph_and_moves_on(model, moved, home, 
     assert answers(loaded.on_graph(home), "a") == answers(model.on_graph(home), "a")
 
 
+def test_links_may_be_added_before_and_after_the_move(moved, home, abroad):
+    grown = kglink.LinkPredictor.from_pretrained(home / "run")
+    grown.add_triples([("a-child", "parent", "a1")])
+    there = grown.on_graph(abroad)
+    assert answers(there) == answers(moved)
+    there.add_triples([("b-child", "parent", "b1")])
+    parent = there.predict("b1", "parent", include_known=True)[0]["tail"]
+    assert there.predict("b-child", "grandparent")[0]["tail"] == parent
+
+
 def test_an_explanation_sums_to_the_score(moved):
     best = moved.predict("b1", "grandparent", include_known=True)[0]
     why = moved.explain("b1", "grandparent", best["tail"])

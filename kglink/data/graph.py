@@ -15,7 +15,7 @@ import pyarrow as pa
 from kglink.data import store
 from kglink.data.additions.added_links import with_added
 from kglink.data.additions.placing import Placer
-from kglink.data.checks import check_triples, spell_triple, time_spans
+from kglink.data.checking.checks import check_triples, spell_triple, time_spans
 from kglink.data.files.layouts import sources_of
 from kglink.data.importing.adapters import pyg_tables, pykeen_tables
 from kglink.data.importing.diagnostics import Diagnostics

@@ -22,7 +22,7 @@ from kglink.prediction.explaining.explanation import explain
 from kglink.prediction.explaining.similarity import nearest
 from kglink.prediction.export import Block, Search, SearchMetric, entity_blocks
 from kglink.prediction.new_entities import check_readable, table_of_text
-from kglink.prediction.other_graph import on_graph
+from kglink.prediction.on_graph import on_graph
 from kglink.prediction.pretrained import Pretrained
 from kglink.prediction.requests import reading
 from kglink.prediction.requests.candidates import allowed_by_type

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from kglink.data.graph import Graph
-from kglink.data.times import spell_time
+from kglink.data.values.times import spell_time
 from kglink.evaluation.evaluator import Evaluation
 from kglink.evaluation.metrics import Ranked
 from kglink.prediction.requests.lookup import ids_of, names_of

@@ -11,7 +11,7 @@ import kglink
 from kglink.data.history.moments import NOW
 from kglink.data.history.snapshot import History
 from kglink.data.history.timetable import Timetable
-from kglink.data.times import read_time
+from kglink.data.values.times import read_time
 from kglink.evaluation.evaluator import evaluate
 from kglink.prediction.rows import rank_rows
 from kglink.ranking.evidence.base import Queries

@@ -5,7 +5,7 @@ from decimal import Decimal
 import numpy as np
 import pytest
 
-from kglink.data import cells
+from kglink.data.values import cells
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@ from datetime import date
 
 import pytest
 
-from kglink.data import dates
+from kglink.data.values import dates
 
 DAY = (date(2020, 1, 31) - date(1970, 1, 1)).days
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import kglink
-from kglink.prediction.other_graph import fit_for_other_graphs
+from kglink.prediction.on_graph import fit_for_other_graphs
 from kglink.ranking.evidence.portable import walks
 from kglink.ranking.second_stage import rehearsals, trees
 from kglink.schema import SPLITS

@@ -11,10 +11,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import BeforeValidator, Field, StrictFloat, StrictInt, field_validator, model_validator
 
-from kglink.data import cells, dates
-from kglink.data.cells import DecimalMark
 from kglink.data.store import is_list
 from kglink.data.tables import Rows
+from kglink.data.values import cells, dates
+from kglink.data.values.cells import DecimalMark
 from kglink.errors import InputError, suggest
 from kglink.support.settings import Settings
 

@@ -6,9 +6,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from kglink.data import dates
 from kglink.data.importing.conditions import Where
 from kglink.data.tables import TableFormat
+from kglink.data.values import dates
 from kglink.errors import InputError
 from kglink.schema import SPLITS, History, Split
 from kglink.support.settings import Settings

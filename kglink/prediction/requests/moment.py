@@ -10,7 +10,7 @@ from kglink.data.graph import Graph
 from kglink.data.history.moments import NOW, has_history, start_of
 from kglink.data.history.snapshot import Snapshot
 from kglink.data.known import KnownAnswers
-from kglink.data.times import read_time, spell_time
+from kglink.data.values.times import read_time, spell_time
 from kglink.errors import InputError, suggest, under
 from kglink.ranking.catalogue import ModelCatalogue
 from kglink.ranking.changes.viewing import viewing

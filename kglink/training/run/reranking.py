@@ -2,7 +2,7 @@
 
 from typing import Any, cast
 
-from kglink.prediction.other_graph import fit_for_other_graphs
+from kglink.prediction.on_graph import fit_for_other_graphs
 from kglink.prediction.pretrained import Pretrained
 from kglink.ranking.catalogue import ModelCatalogue
 from kglink.ranking.evidence.base import Evidence

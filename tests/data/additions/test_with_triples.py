@@ -10,7 +10,7 @@ import pyarrow as pa
 import pytest
 
 from kglink.data.graph import Graph
-from kglink.data.times import spell_time
+from kglink.data.values.times import spell_time
 from kglink.errors import InputError
 
 FILMS = "id,title,genres\n1,Heat,crime|drama\n2,Up,family\n3,Twins,comedy\n4,Twins,horror\n"

@@ -9,10 +9,10 @@ from itertools import takewhile
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from kglink.data import cells, dates
 from kglink.data.store import is_list
 from kglink.data.tables import Table
 from kglink.data.tables.column_names import words
+from kglink.data.values import cells, dates
 
 # The first rows of a sorted file can mislead, so what looks unusual in few rows is judged again on many.
 FEW_ROWS, MANY_ROWS = 10_000, 1_000_000

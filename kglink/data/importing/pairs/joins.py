@@ -8,7 +8,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from kglink.data.cells import NO_NUMBER
 from kglink.data.entities import Entities
 from kglink.data.importing.diagnostics import MAX_EXAMPLES, Diagnostics
 from kglink.data.importing.entity_tables import TypeBuilder
@@ -17,6 +16,7 @@ from kglink.data.importing.selection import to_mask
 from kglink.data.importing.sources import Join
 from kglink.data.ragged import ranges
 from kglink.data.tables import as_ids
+from kglink.data.values.cells import NO_NUMBER
 from kglink.errors import InputError
 
 # The links of one value, from which on a join that it dominates gets a warning, and is refused.

@@ -13,8 +13,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from kglink.data import dates
-from kglink.data.cells import readings
 from kglink.data.importing.columns.named_columns import NamedColumns, triple_names
 from kglink.data.importing.columns.uses import Uses, find_uses, is_false
 from kglink.data.importing.conditions import Where, cell_texts
@@ -33,6 +31,8 @@ from kglink.data.importing.timing.time_column import TimeColumn
 from kglink.data.importing.vocabulary import Vocabulary
 from kglink.data.store import is_list
 from kglink.data.tables import Rows, Table, open_table
+from kglink.data.values import dates
+from kglink.data.values.cells import readings
 from kglink.errors import InputError
 from kglink.schema import Split
 

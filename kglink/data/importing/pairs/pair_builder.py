@@ -28,7 +28,7 @@ from kglink.data.store import (
     write_array,
 )
 from kglink.data.tables import Rows
-from kglink.data.times import spell_time
+from kglink.data.values.times import spell_time
 from kglink.errors import InputError, suggest
 from kglink.schema import GIVEN, SPLITS, Pair, Side, Split
 

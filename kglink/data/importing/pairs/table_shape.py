@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 
 from pydantic import BaseModel
 
-from kglink.data.cells import DecimalMark
 from kglink.data.importing.columns.named_columns import is_same
 from kglink.data.importing.conditions import Where
 from kglink.data.importing.pairs.links import LinkReader
@@ -12,6 +11,7 @@ from kglink.data.importing.sources import Separators
 from kglink.data.store import Manifest
 from kglink.data.tables import TableFormat
 from kglink.data.tables.table import positions
+from kglink.data.values.cells import DecimalMark
 from kglink.support.hashing import digest
 
 

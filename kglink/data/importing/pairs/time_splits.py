@@ -12,7 +12,7 @@ from kglink.data.importing.pairs.split_sizes import DEFAULT_SHARE, held_out_coun
 from kglink.data.importing.sources import SplitSettings
 from kglink.data.importing.timing.ticks import NEVER, to_ticks
 from kglink.data.importing.vocabulary import Vocabulary
-from kglink.data.times import read_time
+from kglink.data.values.times import read_time
 from kglink.errors import InputError, under
 from kglink.schema import ANSWER, GIVEN, SPLITS, Side
 

@@ -7,11 +7,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from kglink.data import cells, dates
 from kglink.data.importing.conditions import PLAIN_NUMBER, cell_texts
 from kglink.data.importing.selection import select
 from kglink.data.tables import Rows, Table
-from kglink.data.times import EXACT_BELOW, time_of
+from kglink.data.values import cells, dates
+from kglink.data.values.times import EXACT_BELOW, time_of
 from kglink.errors import InputError
 from kglink.schema import TimeKind
 

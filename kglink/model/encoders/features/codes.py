@@ -15,9 +15,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from kglink.data import cells
-from kglink.data.cells import DecimalMark
-from kglink.data.dates import is_date
+from kglink.data.values import cells
+from kglink.data.values.cells import DecimalMark
+from kglink.data.values.dates import is_date
 from kglink.errors import InputError
 from kglink.model.encoders.features.columns import FeatureColumn
 from kglink.support.console import warn

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from itertools import filterfalse
 from typing import Any, Literal, TypeVar
 
-from kglink.data import cells, dates
-from kglink.data.cells import DecimalMark
 from kglink.data.entities import Entities
+from kglink.data.values import cells, dates
+from kglink.data.values.cells import DecimalMark
 from kglink.errors import InputError
 from kglink.support.console import warn
 

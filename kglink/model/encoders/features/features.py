@@ -9,9 +9,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from kglink.data.cells import DecimalMark
 from kglink.data.entities import Entities
 from kglink.data.ragged import Ragged
+from kglink.data.values.cells import DecimalMark
 from kglink.errors import InputError, suggest
 from kglink.model.encoders.base import Abilities, Encoder
 from kglink.model.encoders.features.codes import OTHER, CategoryCode, NumberCode, VectorCode, Weights

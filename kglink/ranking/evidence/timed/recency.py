@@ -9,7 +9,7 @@ from kglink.data.graph import Graph
 from kglink.data.history.events import Events
 from kglink.data.history.moments import time_span
 from kglink.data.history.snapshot import Snapshot, events_seen
-from kglink.data.times import spell_time
+from kglink.data.values.times import spell_time
 from kglink.distributed.world import World
 from kglink.ranking.evidence.base import Evidence, Queries, Reason, answer_nodes, in_adjacency, link_at
 from kglink.schema import Pair

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 
 from kglink.data.graph import Graph
-from kglink.data.times import read_time, spell_time
+from kglink.data.values.times import read_time, spell_time
 from kglink.errors import InputError
 from kglink.schema import SPLITS
 

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from kglink.data.checking.mirrors import mirror_warnings, relation_counts
 from kglink.data.importing.diagnostics import MAX_EXAMPLES, Diagnostics
 from kglink.data.importing.external_sort import CHUNK_ROWS
-from kglink.data.mirrors import mirror_warnings, relation_counts
 from kglink.data.ragged import is_among
 from kglink.data.store import LATER, Store
-from kglink.data.times import spell_time
+from kglink.data.values.times import spell_time
 from kglink.schema import SPLITS, Pair
 
 Test = Callable[[np.ndarray], np.ndarray]

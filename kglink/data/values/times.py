@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from kglink.data import cells, dates
+from kglink.data.values import cells, dates
 from kglink.errors import InputError
 from kglink.schema import TimeKind
 

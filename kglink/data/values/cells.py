@@ -12,7 +12,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from kglink.data.dates import days, is_date
+from kglink.data.values.dates import days, is_date
 
 DecimalMark = Literal[".", ","]
 

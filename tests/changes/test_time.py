@@ -17,6 +17,7 @@ from kglink.prediction.rows import rank_rows
 from kglink.ranking.evidence.base import Queries
 from kglink.ranking.evidence.timed.recency import Activity, Recurrence, Succession
 from tests.changes.shop import END, ITEMS, TEST, VALID, day, shop_log, train_shop
+from tests.toy import toy_trainer, write_table
 
 BUYS = shop_log()["buys"]
 
@@ -192,3 +193,24 @@ def test_a_cut_for_each_head_leaves_all_earlier_links_out_of_test_ranks_and_list
             timetable.earlier(round).contains(*own.T).all()
             and timetable.no_rivals(round).contains(*own.T).all()
         )
+
+
+def test_on_another_graph_recency_still_beats_the_recurrency_baseline(tmp_path):
+    days = {"train": range(VALID), "valid": range(VALID, TEST), "test": range(TEST, END)}
+    for seed, name in enumerate("ab"):
+        (tmp_path / name).mkdir()
+        for split, own in days.items():
+            rows = [(f"{name}u{u}", r, f"{name}i{i}", t) for u, r, i, t in shop_log(seed)["buys"] if t in own]
+            write_table(tmp_path / name / f"{split}.csv", ["head", "relation", "tail", "when"], rows)
+    pair = {"head": "user", "tail": "item", "time": "when", "repeats": True, "predict": "tail"}
+    config = {
+        "entities": {"user": {}, "item": {}},
+        "pairs": {"buys": pair | {split: f"a/{split}.csv" for split in days}},
+        "dim": 16,
+        "train": {"epochs": 1, "rerank": {"shortlist": 30, "evidence": ["recency"], "other_graphs": True}},
+    }
+    (tmp_path / "config.yaml").write_text(json.dumps(config))
+    trainer = toy_trainer(tmp_path / "config.yaml", f"output={tmp_path / 'run'}", "wandb.mode=disabled")
+    trainer.train()
+    metrics = trainer.model.on_graph(tmp_path / "b").evaluate(lists=[])
+    assert metrics["mrr"] > metrics["baselines"]["recurrency"]["mrr"]

@@ -154,6 +154,8 @@ def by_evidence_alone(
             Queries(graph, pair, side, given[own], relations[own]),
             graph.known(pair.name, side, "train"),
         )
+        if pair.repeats:  # An earlier answer is a candidate again.
+            known = KnownAnswers(known.keys[:0], known.packing)
         keys = query_keys(pair, side, given[own], relations[own])[:, None]
         draws = uniform(keys * RANDOM_RIVALS + np.arange(RANDOM_RIVALS), seed_of("random rivals"))
         rivals = (draws * graph.schema.entities[pair.answer_type(side)]).astype(np.int64)

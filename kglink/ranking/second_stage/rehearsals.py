@@ -14,6 +14,7 @@ from kglink.data.adjacency import Adjacency
 from kglink.data.graph import Graph
 from kglink.data.held_out import Rehearsal, rows_to_hold_out
 from kglink.ranking.catalogue import Catalogue
+from kglink.ranking.changes.viewing import at_start_of
 from kglink.ranking.evidence.base import Evidence
 from kglink.ranking.second_stage.gaps import fit_gaps
 from kglink.ranking.second_stage.learning import by_evidence_alone, examples_of, grow_all, joined
@@ -46,6 +47,7 @@ def rehearsed_trees(catalogue: Catalogue, pair: Pair, unfitted: Sequence[Evidenc
 
 def weighed(stage: Unweighed, catalogue: Catalogue, pair: Pair) -> SecondStage:
     """Fit the first stage's weight beside the trees to the catalogue's validation triples. Collective."""
+    catalogue = at_start_of(catalogue, pair, "valid")
     graph, world, valid = catalogue.graph, catalogue.world, catalogue.graph.triples(pair.name, "valid")
     size, sources, trees = stage
     make = partial(Shortlister, catalogue, pair, sources=sources, size=size)

@@ -66,7 +66,7 @@ def tiny_chunks(monkeypatch, tmp_path):
 
     def shrink():
         monkeypatch.setenv("KGLINK_CACHE", str(tmp_path / "tiny-chunks"))
-        for module in ("importing.external_sort", "importing.pairs.joins", "checks"):
+        for module in ("importing.external_sort", "importing.pairs.joins", "checking.checks"):
             monkeypatch.setattr(f"kglink.data.{module}.CHUNK_ROWS", 32)
         monkeypatch.setattr("kglink.data.tables.readers.columnar.BATCH_ROWS", 50)
 

@@ -209,11 +209,17 @@ def _propose(
         if strengths[candidate] > bars[-1] and span[0] <= candidate < span[1]:
             found = np.searchsorted(known, candidate)
             if found == len(known) or known[found] != candidate:
-                place = len(best) - 1
-                while place and bars[place - 1] < strengths[candidate]:
-                    best[place], bars[place] = best[place - 1], bars[place - 1]
-                    place -= 1
-                best[place], bars[place] = candidate, strengths[candidate]
+                take_place(best, bars, candidate, strengths[candidate])
+
+
+@kernel
+def take_place(best: np.ndarray, bars: np.ndarray, candidate: int, strength: float) -> None:
+    """Put a candidate among the `best`, whose strengths `bars` fall. The last of them drops out."""
+    place = len(best) - 1
+    while place and bars[place - 1] < strength:
+        best[place], bars[place] = best[place - 1], bars[place - 1]
+        place -= 1
+    best[place], bars[place] = candidate, strength
 
 
 @kernel

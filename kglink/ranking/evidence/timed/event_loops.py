@@ -7,17 +7,15 @@ fill `lists` with the strongest candidates in it. None reads an event at or afte
 import math
 from typing import NamedTuple
 
-import numba
 import numpy as np
 
 from kglink.data.history.events import Events
+from kglink.ranking.evidence.counting import Span, kernel, take_place
 
-kernel = numba.njit(cache=True, nogil=True, error_model="numpy")
 OWN_EVENTS, PARTNERS, THEIR_EVENTS = 2048, 32, 96
 LATEST_OF_LABEL = 256
 OWN_ANSWERS, PEERS, AROUND = 32, 48, 12
 NEVER = 1e4  # The age of what has not happened, in spans of training.
-Span = tuple[int, int]
 
 
 class Clocked(NamedTuple):
@@ -237,11 +235,7 @@ def _finish(
         bars = np.zeros(len(listed))
         for candidate in reached:
             if sums[candidate, -1] > bars[-1] and room.span[0] <= candidate < room.span[1]:
-                place = len(listed) - 1
-                while place and bars[place - 1] < sums[candidate, -1]:
-                    listed[place], bars[place] = listed[place - 1], bars[place - 1]
-                    place -= 1
-                listed[place], bars[place] = candidate, sums[candidate, -1]
+                take_place(listed, bars, candidate, sums[candidate, -1])
     for column in range(len(listed)):
         for feature in range(features.shape[1]):
             features[column, feature] = sums[listed[column], feature]

@@ -1,6 +1,6 @@
 """The sources of the kind `recency`. They read the graph's events when they are asked. See docs/time.md."""
 
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -11,20 +11,20 @@ from kglink.data.history.moments import time_span
 from kglink.data.history.snapshot import Snapshot, events_seen
 from kglink.data.values.times import spell_time
 from kglink.distributed.world import World
-from kglink.ranking.evidence.base import Evidence, Queries, Reason, answer_nodes, in_adjacency, link_at
+from kglink.ranking.evidence.base import Queries, Reason, answer_nodes, in_adjacency, link_at
+from kglink.ranking.evidence.neighbourhoods import Counted
 from kglink.schema import Pair
 
-PROPOSED, SHOWN = 64, 3
+SHOWN = 3
 SCALES = np.array([1 / 1000, 1 / 100, 1 / 10])  # Of the time that training spans.
 OVER = ("short", "middle", "long")
 RULE_WINDOW, RULE_REACH, RULE_EVENTS, ASSUMED_MISSES = 1 / 30, 24, 500_000, 5
 
 
-class Timed(Evidence):
+class Timed(Counted):
     """Counts by the `loop` in `event_loops.py`. `span` is the time that its training went on."""
 
     kind = "recency"
-    loop: ClassVar[str]
 
     def __init__(self, span: float = 1.0) -> None:
         self.span = span
@@ -34,15 +34,8 @@ class Timed(Evidence):
         return type(self)(max((time_span(graph, own) for own in timed), default=1.0))
 
     def propose(self, queries: Queries) -> tuple[np.ndarray, np.ndarray]:
-        adjacency, type = Adjacency.of(queries.graph), queries.pair.answer_type(queries.side)
-        lists, start = np.full((len(queries.given), PROPOSED), adjacency.count - 1), adjacency.starts[type]
-        features = self._count(queries, lists, (start, start + adjacency.sizes[type]))
-        ids = adjacency.entities(type, lists)
+        ids, features = super().propose(queries)
         return ids, features * (ids >= 0)[..., None]
-
-    def features(self, queries: Queries, candidates: np.ndarray) -> np.ndarray:
-        lists = np.broadcast_to(candidates, (len(queries.given), candidates.shape[1]))
-        return self._count(queries, np.ascontiguousarray(answer_nodes(queries, lists)), (0, 0))
 
     def _count(self, queries: Queries, lists: np.ndarray, span: tuple[int, int]) -> np.ndarray:
         from kglink.ranking.evidence.timed import event_loops as loops  # Numba takes a second to load.

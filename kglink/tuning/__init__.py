@@ -1,0 +1,1 @@
+"""Choosing settings by trials: `auto`, sweeps, and the comparison of runs."""

@@ -1,5 +1,7 @@
 """The plain baselines, whose filtered ranks have the same rule for ties as a model's."""
 
+from typing import Protocol
+
 import numpy as np
 
 from kglink.data.graph import Graph
@@ -11,6 +13,19 @@ from kglink.schema import Pair, Side
 
 CHUNK = 1 << 18
 HALF_LIFE = 1 / 30  # Of the time that training spans.
+
+
+class Baseline(Protocol):
+    def ranks(self, graph: Graph, hidden: KnownAnswers, asked: Asked, answers: np.ndarray) -> np.ndarray:
+        """The ranks [m] of this process's answers, given the `graph` that their queries may see."""
+
+
+def further_baselines(timetable: Timetable, allowed: np.ndarray | None) -> dict[str, Baseline]:
+    """Those that apply to one side of a pair, by name. Popularity always does, and is not among them."""
+    found: dict[str, Baseline] = {}
+    if timetable.pair.time:
+        found["recurrency"] = Recurrency(timetable, allowed)
+    return found
 
 
 class Popularity:

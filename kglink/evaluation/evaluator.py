@@ -14,7 +14,7 @@ from kglink.data.history.moments import Links
 from kglink.data.history.timetable import Timetable
 from kglink.distributed.world import World
 from kglink.errors import InputError, KglinkError, suggest
-from kglink.evaluation.baselines import Popularity, Recurrency
+from kglink.evaluation.baselines import Popularity, further_baselines
 from kglink.evaluation.lists import check_lengths, measure_lists, summarise_lists
 from kglink.evaluation.metrics import BUILT_IN, Metric, Ranked, summarise
 from kglink.evaluation.outputs import triple_outputs
@@ -155,7 +155,7 @@ def _rank(
 ) -> Ranked:
     world, pair, side, triples = catalogue.world, timetable.pair, timetable.side, links.triples
     popularity, numbers, values = Popularity(catalogue.graph, pair, side, allowed), [], []
-    recurrency = Recurrency(timetable, allowed) if pair.time else None
+    further = further_baselines(timetable, allowed)
     for round in timetable.rounds(timetable.queries_of(links)):
         then, known = viewing(catalogue, round.graph), timetable.no_rivals(round)
         exact = ExactScores(then, pair, side, known, allowed)
@@ -166,15 +166,17 @@ def _rank(
             rows, asked = round.rows[chunk], round.queries.take(chunk)
             (given, relations, _), answers = asked, triples[rows, ANSWER[side]]
             own, ranks = world.part(len(rows)), rank_answers(exact, given, relations, answers)
-            columns = [popularity.ranks(known, given[own], relations[own], answers[own])] * 2
-            if recurrency:
-                columns[1] = recurrency.ranks(round.graph, known, asked.take(own), answers[own])
+            columns = [popularity.ranks(known, given[own], relations[own], answers[own])]
+            for baseline in further.values():
+                columns.append(baseline.ranks(round.graph, known, asked.take(own), answers[own]))
             if reranker:
                 columns += reranker.ranks(given, relations, answers, ranks.cpu().numpy())
             values.append(torch.stack([ranks, *(torch.from_numpy(part).to(ranks) for part in columns)], 1))
             numbers.append(torch.from_numpy(rows[own]).to(world.device))
     gathered = gather_results(world, torch.cat(numbers), torch.cat(values), len(triples))
-    first, baseline, recurring, *second = gathered.cpu().T
+    (first, *others), names = gathered.cpu().T, ["popularity", *further]
+    baselines = {name: column.numpy() for name, column in zip(names, others, strict=False)}
+    second = others[len(names) :]
     ranks = second[0] if second else first
     for metric in metrics:
         if (found := metric.of_ranks(ranks)) is not None:
@@ -186,8 +188,8 @@ def _rank(
             custom[metric.key] = found.double().numpy()
     seen = catalogue.seen(pair.head, triples[:, 0]) & catalogue.seen(pair.tail, triples[:, 2])
     stages = {"first_stage": first.numpy(), "shortlisted": second[1].bool().numpy()} if second else {}
-    dated = {"times": links.times, "recurrency": recurring.numpy()} if pair.time else {}
-    return Ranked(pair, side, triples, ranks.numpy(), baseline.numpy(), seen, custom, **stages, **dated)
+    times = links.times if pair.time else None
+    return Ranked(pair, side, triples, ranks.numpy(), baselines, seen, custom, **stages, times=times)
 
 
 def _measure_outputs(

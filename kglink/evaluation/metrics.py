@@ -37,21 +37,28 @@ class Ranked:
     """The queries that ask for one side of some `triples [m, 3]` of a pair, and what was measured of each.
 
     `seen [m]` is whether both entities have a training triple. `custom` has each `Metric`'s values [m].
-    A second stage adds the `first_stage`'s ranks [m], and which answers were `shortlisted [m]`. A pair
-    with `times [m]` adds the ranks [m] under the baseline of `recurrency`.
+    A second stage adds the `first_stage`'s ranks [m], and which answers were `shortlisted [m]`.
+    `baselines` has the ranks [m] under each baseline that applies to the pair, by its name.
     """
 
     pair: Pair
     side: Side
     triples: np.ndarray
     ranks: np.ndarray
-    popularity: np.ndarray
+    baselines: dict[str, np.ndarray]
     seen: np.ndarray
     custom: dict[str, np.ndarray]
     first_stage: np.ndarray | None = None
     shortlisted: np.ndarray | None = None
     times: np.ndarray | None = None
-    recurrency: np.ndarray | None = None
+
+    @property
+    def popularity(self) -> np.ndarray:
+        return self.baselines["popularity"]
+
+    def under(self, baseline: str) -> np.ndarray:
+        """The ranks [m] under a baseline. Where it does not apply to the pair, popularity stands in."""
+        return self.baselines.get(baseline, self.popularity)
 
 
 def summarise(results: Sequence[Ranked]) -> dict[str, Any]:
@@ -71,10 +78,10 @@ def summarise(results: Sequence[Ranked]) -> dict[str, Any]:
     by = {key: {n: _means(ranks, custom, rows) for n, rows in own.items()} for key, own in groups.items()}
     by_seen = {name: _means(baseline, {}, rows) for name, rows in groups["by_seen"].items()}
     popularity = {"popularity": _means(baseline, {}) | {"by_seen": by_seen}}
-    baselines = {"popularity": _means(baseline, {})}
-    if any(result.recurrency is not None for result in results):  # Without times, it is just popularity.
-        recurring = [r.popularity if r.recurrency is None else r.recurrency for r in results]
-        baselines["recurrency"] = _means(np.concatenate(recurring), {})
+    baselines = {
+        name: _means(np.concatenate([result.under(name) for result in results]), {})
+        for name in dict.fromkeys(name for result in results for name in result.baselines)
+    }
     return _means(ranks, custom) | by | popularity | {"baselines": baselines} | _of_stages(results)
 
 

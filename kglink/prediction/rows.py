@@ -55,8 +55,8 @@ def rank_rows(graph: Graph, evaluation: Evaluation) -> Iterator[pa.Table]:
 
 
 def _of_time(result: Ranked, rows: slice) -> dict[str, pa.Array]:
-    kind, popularity = result.pair.time, result.popularity[rows]
-    if not kind or result.times is None or result.recurrency is None:
-        return {"time": pa.nulls(len(popularity), pa.string()), "recurrency_rank": pa.array(popularity)}
+    kind, ranks = result.pair.time, pa.array(result.under("recurrency")[rows])
+    if not kind or result.times is None:
+        return {"time": pa.nulls(len(ranks), pa.string()), "recurrency_rank": ranks}
     times = [spell_time(time, kind) for time in result.times[rows]]
-    return {"time": pa.array(times, pa.string()), "recurrency_rank": pa.array(result.recurrency[rows])}
+    return {"time": pa.array(times, pa.string()), "recurrency_rank": ranks}

@@ -30,6 +30,10 @@ class InputError(KglinkError, ValueError):
     exit_code = 2
 
 
+class Diverged(KglinkError):
+    """A loss, a gradient or a score is not finite. A search goes on with other settings."""
+
+
 class Interrupted(KglinkError):
     """A signal asked the job to stop, and all of its processes have agreed to."""
 

@@ -30,9 +30,9 @@ def evaluate(
     from kglink.prediction.rows import rank_rows
 
     check_output(ranks, input_files(candidates, links))
-    lengths = _lengths(lists)
+    lengths = list_lengths(lists)
     model = load(run, custom, links=links, graph=graph)
-    allowed, metrics = candidate_files(candidates), _metrics(import_custom(custom))
+    allowed, metrics = candidate_files(candidates), metrics_among(import_custom(custom))
     with model.catalogue() as catalogue:
         evaluation = assess(catalogue, split, allowed, sample=sample, metrics=metrics, lists=lengths)
     if ranks:
@@ -44,14 +44,14 @@ def evaluate(
         _print_probabilities(evaluation.metrics)
 
 
-def _lengths(option: str) -> list[int]:
+def list_lengths(option: str) -> list[int]:
     try:
         return [] if option == "none" else [int(part) for part in option.split(",")]
     except ValueError:
         raise InputError(f"--lists: give whole numbers, as in 10,20, or none (got {option!r})") from None
 
 
-def _metrics(custom: list[Any]) -> list[Any]:
+def metrics_among(custom: list[Any]) -> list[Any]:
     """Of the user's objects the metrics, with an instance in the place of each class."""
     from kglink.evaluation.metrics import Metric
 

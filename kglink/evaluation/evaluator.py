@@ -15,7 +15,7 @@ from kglink.data.history.timetable import Timetable
 from kglink.distributed.world import World
 from kglink.errors import InputError, KglinkError, suggest
 from kglink.evaluation.baselines import Popularity, further_baselines
-from kglink.evaluation.lists import check_lengths, measure_lists, summarise_lists
+from kglink.evaluation.lists import Listed, check_lengths, measure_lists, summarise_lists
 from kglink.evaluation.metrics import BUILT_IN, Metric, Ranked, summarise
 from kglink.evaluation.outputs import triple_outputs
 from kglink.ranking.catalogue import Catalogue, Hide, ModelCatalogue
@@ -35,6 +35,7 @@ class Evaluation:
 
     metrics: dict[str, Any]
     results: list[Ranked]
+    lists: Sequence[Listed] = ()
 
 
 def evaluate(
@@ -78,9 +79,7 @@ def evaluate(
                     results.append(_rank(catalogue, timetable, links.take(kept), allowed, metrics, custom))
                     if lists:
                         limit = counts[pair.name, side] if drawn < total else None
-                        listed.append(
-                            (pair.name, side, measure_lists(catalogue, timetable, allowed, lists, limit))
-                        )
+                        listed.append(measure_lists(catalogue, timetable, allowed, lists, limit))
     if not results:
         raise InputError(f"candidates: none is the answer of a {split} query")
     summary = summarise(results)
@@ -90,7 +89,7 @@ def evaluate(
         summary["sampled_from"] = total
     if candidates:
         summary["outside_candidates"] = drawn - summary["queries"]
-    return Evaluation(summary, results)
+    return Evaluation(summary, results, listed)
 
 
 def _check_arguments(

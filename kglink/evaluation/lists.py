@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from kglink.data.history.timetable import Timetable
+from kglink.data.history.timetable import Asked, Timetable
 from kglink.data.ragged import is_among
 from kglink.errors import InputError
 from kglink.ranking.catalogue import Catalogue
@@ -18,6 +18,15 @@ from kglink.support.hashing import seed_of
 
 NAMES, LENGTHS, LONGEST = ("recall", "ndcg", "precision", "map"), (10, 20), 10_000
 Values = dict[str, np.ndarray]  # Each metric's value for each query.
+
+
+class Listed(NamedTuple):
+    """The distinct `queries` for one side of a pair, in parts, and the `values` of their lists."""
+
+    pair: str
+    side: Side
+    values: Values
+    queries: list[Asked]
 
 
 def lengths_in(monitor: str) -> tuple[int, ...]:
@@ -34,12 +43,12 @@ def check_lengths(lengths: Sequence[int]) -> None:
 
 def measure_lists(
     catalogue: Catalogue, timetable: Timetable, allowed: Allowed, lengths: Sequence[int], most: int | None
-) -> Values:
+) -> Listed:
     """For the distinct queries of one side, or for a sample of the `most`. The lists are those of `predict`.
 
     Collective. Every process gets every list, so their number cannot change the result.
     """
-    pair, side, parts = timetable.pair, timetable.side, []
+    pair, side, parts, queries = timetable.pair, timetable.side, [], []
     asked = timetable.distinct_queries(slice(None), pair.sides)
     if allowed is not None and not pair.symmetric:  # So that a sample is not spent on queries that drop out.
         asked = timetable.distinct_queries(
@@ -61,7 +70,9 @@ def measure_lists(
             )
             hits = answers.contains(given[:, None], relations[:, None], lists)
             parts.append(list_metrics(hits[relevant > 0], relevant[relevant > 0], lengths))
-    return {name: np.concatenate([part[name] for part in parts]) for name in (parts[0] if parts else ())}
+            queries.append(round.queries.take(chunk).take(relevant > 0))
+    values = {name: np.concatenate([part[name] for part in parts]) for name in (parts[0] if parts else ())}
+    return Listed(pair.name, side, values, queries)
 
 
 def list_metrics(hits: np.ndarray, relevant: np.ndarray, lengths: Sequence[int]) -> Values:
@@ -77,9 +88,9 @@ def list_metrics(hits: np.ndarray, relevant: np.ndarray, lengths: Sequence[int])
     return values
 
 
-def summarise_lists(measured: Sequence[tuple[str, Side, Values]]) -> dict[str, Any]:
+def summarise_lists(listed: Sequence[Listed]) -> dict[str, Any]:
     """From the values of each pair and side: the means over all queries, and again by side and by pair."""
-    measured = [(pair, side, values) for pair, side, values in measured if values]
+    measured = [(pair, side, values) for pair, side, values, _ in listed if values]
     summary: dict[str, Any] = _means([values for *_, values in measured])
     for column, group in enumerate(("by_pair", "by_side")):
         names = dict.fromkeys(own[column] for own in measured)

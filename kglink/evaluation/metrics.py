@@ -102,9 +102,14 @@ def _groups(parts: Sequence[tuple[np.ndarray, Sequence[str]]]) -> dict[str, np.n
     return {name: rows for name, rows in zip(numbers, groups, strict=True) if len(rows)}
 
 
+def values_of_ranks(ranks: np.ndarray) -> dict[str, np.ndarray]:
+    """ranks [m] -> each built-in metric's values [m]."""
+    return dict(zip(BUILT_IN, [1 / ranks, ranks <= 1, ranks <= 3, ranks <= 10, ranks], strict=True))
+
+
 def _means(ranks: np.ndarray, custom: dict[str, np.ndarray], rows: Any = slice(None)) -> dict[str, Any]:
     ranks = ranks[rows]
-    values = dict(zip(BUILT_IN, [1 / ranks, ranks <= 1, ranks <= 3, ranks <= 10, ranks], strict=True))
+    values = values_of_ranks(ranks)
     values |= {name: found[rows][~np.isnan(found[rows])] for name, found in custom.items()}
     means = {name: float(found.mean()) for name, found in values.items() if len(found)}
     return means | {"queries": len(ranks)}

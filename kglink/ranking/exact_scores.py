@@ -16,7 +16,7 @@ import torch
 from torch import Tensor
 
 from kglink.distributed.patched import PatchedRows
-from kglink.errors import KglinkError
+from kglink.errors import Diverged
 from kglink.ranking.catalogue import Catalogue, Hide
 from kglink.ranking.dot_products import dot_products
 from kglink.ranking.evidence.base import Evidence, Queries
@@ -236,7 +236,7 @@ class ExactScores:
     def _check(self, values: Tensor) -> Tensor:
         if not values.isfinite().all():
             asked = f"a {self.side} of {self.pair.name}"
-            raise KglinkError(f"the model gives a score that is not finite, for {asked}")
+            raise Diverged(f"the model gives a score that is not finite, for {asked}")
         return values
 
     def _moved(self, array: np.ndarray) -> Tensor:

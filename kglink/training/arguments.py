@@ -61,6 +61,7 @@ class WandbSettings(Settings):
     project: str = "kglink"
     entity: str | None = None
     name: str | None = None  # by default the name of the run folder
+    group: str | None = None  # wandb shows the runs of a group together, such as the trials of a sweep
     tags: tuple[str, ...] = ()
     artifact: bool = False  # whether the best model is logged too
 

@@ -11,7 +11,7 @@ from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
 
 from kglink.distributed.sharded import Sharded
-from kglink.errors import InputError, KglinkError
+from kglink.errors import Diverged, InputError
 from kglink.model.kernel_loading import arrays
 from kglink.training.arguments import TrainingArguments
 from kglink.training.compiled import kernels_for
@@ -71,7 +71,7 @@ class Optimizers:
             if reduced.scale > 1 and math.isfinite(reduced.loss):
                 self.scaler.update()  # fp16 overflowed: skip the step, and halve the scale.
                 return
-            raise KglinkError(
+            raise Diverged(
                 f"step {step}: the loss or its gradient is not finite. Checkpoints are unharmed; "
                 "repeat the command with a lower train.learning_rate, a train.clip, or train.precision=fp32."
             )

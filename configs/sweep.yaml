@@ -1,7 +1,8 @@
-# A wandb sweep. Start each agent with the data to train on: a config, a folder or a triple file.
+# A sweep over the settings that matter most for id vectors. Run it here, with no account:
 #
-#   wandb sweep --project kglink configs/sweep.yaml
-#   SOURCE=data/example/config.yaml wandb agent ENTITY/kglink/SWEEP_ID
+#   kglink tune data/example/config.yaml configs/sweep.yaml
+#
+# The format is wandb's, so its agents can run this file too. See docs/tuning.md.
 method: bayes
 metric: {name: valid/mrr, goal: maximize}
 run_cap: 30
@@ -14,8 +15,8 @@ parameters:
   train.n3: {distribution: log_uniform_values, min: 0.001, max: 0.3}
   train.negatives.uniform: {values: [256, 1024, 4096]}
 
-# Each trial needs a folder of its own, named after its wandb run. The agent does not expand variables, so the
-# command goes through a shell.
+# The rest is only for wandb's agents. Each trial needs a folder of its own, named after its wandb run. The agent
+# does not expand variables, so the command goes through a shell.
 # For several processes, replace `kglink` by `accelerate launch --config_file accelerate_config.yaml -m kglink`.
 program: kglink
 command:

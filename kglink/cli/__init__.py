@@ -4,7 +4,20 @@ from typing import Annotated
 
 import typer
 
-from kglink.cli import embed, evaluate, example, explain, inspect, predict, process, score, similar, train
+from kglink.cli import (
+    compare,
+    embed,
+    evaluate,
+    example,
+    explain,
+    inspect,
+    predict,
+    process,
+    score,
+    similar,
+    train,
+    tune,
+)
 from kglink.cli.failures import reported_once
 from kglink.support.console import is_main_process
 
@@ -21,7 +34,9 @@ WITH_OVERRIDES = {"ignore_unknown_options": True}
 app.command()(example.example)
 app.command(context_settings=WITH_OVERRIDES)(inspect.inspect)
 app.command(context_settings=WITH_OVERRIDES)(train.train)
+app.command(context_settings=WITH_OVERRIDES)(tune.tune)
 app.command()(evaluate.evaluate)
+app.command()(compare.compare)
 app.command()(predict.predict)
 app.command()(score.score)
 app.command()(explain.explain)

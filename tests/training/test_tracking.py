@@ -3,8 +3,6 @@
 import json
 import os
 import socket
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -15,6 +13,7 @@ from accelerate.tracking import WandBTracker
 from kglink.errors import InputError
 from kglink.training.arguments import TrainingArguments, WandbSettings
 from kglink.training.reporting.trackers import Tracker
+from tests.offline_wandb import inspect, read, runs, table
 from tests.training.dashboard_data import record, results
 
 
@@ -42,26 +41,6 @@ def output(tmp_path):
 def start(output, resumed_from=None, report_to="wandb", **settings):
     args = TrainingArguments(output=output, wandb=settings, report_to=report_to)
     return Tracker(Accelerator(cpu=True), args, {"train": {"epochs": 2}}, resumed_from is not None)
-
-
-def runs(output):
-    return sorted((output / "wandb").glob("offline-run-*"))
-
-
-def inspect(run, *options):
-    command = [sys.executable, "-m", "wandb", "leet", "inspect", "--json", *options, str(run)]
-    environment = os.environ | {"WANDB_ERROR_REPORTING": "false"}
-    return subprocess.run(command, env=environment, capture_output=True, text=True, check=True).stdout
-
-
-def read(run, kind):
-    return [line[kind] for line in map(json.loads, inspect(run).splitlines()) if line["type"] == kind]
-
-
-def table(run, name):
-    (path,) = (run / "files/media/table/results").glob(f"{name}_[0-9]*")
-    content = json.loads(path.read_text())
-    return [dict(zip(content["columns"], row, strict=True)) for row in content["data"]]
 
 
 def test_a_run_holds_curves_tables_and_the_model(output, home, capsys):

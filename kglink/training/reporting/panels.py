@@ -123,6 +123,20 @@ def rank_histogram(ranks: np.ndarray) -> Table:
     return Table(["rank", "queries"], [list(row) for row in zip(labels, counts.tolist(), strict=True)])
 
 
+def as_text(value: Any) -> str:
+    """A setting's value as a config would have it."""
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def with_plain_columns(table: Table) -> Table:
+    """A column of wandb's has one type, and takes a mapping for media. So all but numbers become text."""
+    columns = []
+    for cells in zip(*table.rows, strict=True):
+        is_numbers = all(cell is None or type(cell) in (int, float) for cell in cells)
+        columns.append(cells if is_numbers else tuple(map(as_text, cells)))
+    return Table(table.columns, [list(row) for row in zip(*columns, strict=True)])
+
+
 def _metric_table(label: str, parts: Mapping[str, Mapping[str, Any]]) -> Table:
     """`parts[split][name]` holds the metrics of one row."""
     rows = [(split, name, _numbers(part)) for split in parts for name, part in parts[split].items() if part]

@@ -4,7 +4,7 @@ import json
 import os
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +12,9 @@ import numpy as np
 from accelerate import Accelerator
 from accelerate.tracking import LOGGER_TYPE_TO_CLASS, GeneralTracker
 
-from kglink.support.console import warn
-from kglink.training.arguments import TrainingArguments, chosen_trackers
+from kglink.distributed.world import World
+from kglink.support.console import note, warn
+from kglink.training.arguments import TrainingArguments, WandbSettings, chosen_trackers
 from kglink.training.reporting import panels
 from kglink.training.reporting.wandb_run import WandbRun
 
@@ -80,6 +81,15 @@ class Tracker:
                     _send(tracker, results, metrics["train"]["steps"])
         self.close()
 
+    def finish_overview(self, tables: Mapping[str, panels.Table], summary: Mapping[str, Any]) -> None:
+        """Log tables about other runs, and close. Only wandb can show them."""
+        for tracker in self._working:
+            if isinstance(tracker, WandbRun):
+                with self._surviving_failure(tracker):
+                    tracker.log_overview(tables, summary)
+                    note(f"wandb has the tables in {Path(tracker.run.dir).parent}")
+        self.close()
+
     def close(self) -> None:
         """Write out what is pending."""
         self._working = []
@@ -104,6 +114,21 @@ class Tracker:
             if tracker.name not in self._failed:
                 warn(f"{tracker.name} failed and is now off; history.jsonl is not affected: {error!r}")
             self._failed.add(tracker.name)
+
+
+def log_overview(
+    folder: Path,
+    settings: WandbSettings,
+    report_to: Any,
+    tables: Mapping[str, panels.Table],
+    summary: Mapping[str, Any],
+    resume: bool = False,
+) -> None:
+    """A wandb run under `folder` about other runs, if `report_to` has wandb. For the main process."""
+    if "wandb" in chosen_trackers(report_to):
+        args = TrainingArguments(output=folder, wandb=settings)
+        with closing(Tracker(World.launched().accelerator, args, {}, resume)) as tracker:
+            tracker.finish_overview(tables, summary)
 
 
 def _make(kind: type[GeneralTracker], project: str, output: Path) -> GeneralTracker:

@@ -39,6 +39,7 @@ class WandbRun(WandBTracker):
         run_id = id_file.read_text(encoding="utf-8").strip() if self.resume and id_file.exists() else None
         self.init_kwargs.update(
             name=self.settings.name or self.output.name,
+            group=self.settings.group,
             mode=mode,
             dir=self.output,
             id=run_id or None,
@@ -82,6 +83,13 @@ class WandbRun(WandBTracker):
         if self.settings.artifact:
             name = re.sub(r"[^\w.-]", "-", f"model-{self.run.id}", flags=re.ASCII)
             self.run.log_artifact(str(model), name=name, type="model")
+        self._exit_code = 0
+
+    def log_overview(self, tables: Mapping[str, panels.Table], summary: Mapping[str, Any]) -> None:
+        import wandb
+
+        self.run.log({name: wandb.Table(*panels.with_plain_columns(own)) for name, own in tables.items()})
+        self.run.summary.update(summary)
         self._exit_code = 0
 
     def finish(self) -> None:

@@ -1,0 +1,1 @@
+"""`kglink compare`: runs side by side."""

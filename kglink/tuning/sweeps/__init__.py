@@ -1,0 +1,1 @@
+"""`kglink tune`: the trials of a sweep file, on this machine."""

@@ -30,6 +30,7 @@ class Entities:
     source: str = ""
     start: int = 0
     link_columns: tuple[str, ...] = ()
+    has_all_columns: bool = True  # A saved model keeps only those that it reads.
 
     def __len__(self) -> int:
         return self.table.num_rows

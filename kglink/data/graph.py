@@ -139,7 +139,7 @@ class Graph(Store):
         described: dict[str, Any] = {"entities": list(self.entities), "pairs": list(self.schema.pairs)}
         for name, stored in self._manifest.entities.items():
             described[f"entities.{name}.count"] = self.schema.entities[name]
-            for column, content in self._column_hashes(name).items():
+            for column, content in self.column_hashes(name).items():
                 key = "ids" if column == stored.id_column else f"columns.{column}"
                 described[f"entities.{name}.{key}"] = content
         for name, pair in self.schema.pairs.items():
@@ -259,10 +259,11 @@ class Graph(Store):
                 read = map(entities.spell, columns.get(name, ()))
                 wanted = {entities.id_column, entities.name_column, *read}
                 kept = [column for column in kept if column in wanted]
-            table, hashes = entities.table.select(kept), self._column_hashes(name)
+            table, hashes = entities.table.select(kept), self.column_hashes(name)
             store.write_table(folder / store.TABLE.format(number), table.schema, [table])
             store.write_array(folder / store.DEGREE.format(number), [entities.degree], np.int64)
-            changes = {"source": "", "hashes": {column: hashes[column] for column in kept}}
+            changes: dict[str, Any] = {"source": "", "hashes": {column: hashes[column] for column in kept}}
+            changes["has_all_columns"] = entities.has_all_columns and set(entities.columns) <= set(kept)
             types[name] = self._manifest.entities[name].model_copy(update=changes)
         pairs = {}
         for number, name in enumerate(self.schema.pairs):
@@ -274,7 +275,8 @@ class Graph(Store):
                 store.write_array(own / store.TIMES.format(store.ADDED), [times], np.float64)
         Manifest(graph=self.schema, entities=types, pairs=pairs).write(folder)
 
-    def _column_hashes(self, type: str) -> dict[str, str]:
+    def column_hashes(self, type: str) -> dict[str, str]:
+        """A hash of the cells of each of a type's columns."""
         stored = self._manifest.entities[type].hashes
         if type not in self._new_entities:
             return stored

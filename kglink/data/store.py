@@ -43,6 +43,7 @@ class StoredType(BaseModel):
     source: str
     settings: dict[str, Any] = {}  # Its `EntitySource`, where `file` is only the file's name.
     hashes: dict[str, str]
+    has_all_columns: bool = True
 
 
 class StoredPair(BaseModel):
@@ -132,7 +133,8 @@ class Store:
         stored = self._manifest.entities[name]
         table = read_table(self.folder / TABLE.format(number))
         degree, links = read_array(self.folder / DEGREE.format(number)), tuple(stored.link_columns)
-        return Entities(name, table, stored.id_column, degree, stored.name_column, stored.source, 0, links)
+        named = stored.name_column, stored.source
+        return Entities(name, table, stored.id_column, degree, *named, 0, links, stored.has_all_columns)
 
     def _open_added(self, pair: str) -> Added:
         folder, is_timed = self._folder(pair), self.schema.pairs[pair].time

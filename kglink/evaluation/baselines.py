@@ -8,6 +8,7 @@ from kglink.data.graph import Graph
 from kglink.data.history.moments import time_span
 from kglink.data.history.timetable import Asked, Timetable
 from kglink.data.known import KnownAnswers
+from kglink.evaluation.word_baseline import word_baseline
 from kglink.ranking.exact_scores import chunks
 from kglink.schema import Pair, Side
 
@@ -25,6 +26,8 @@ def further_baselines(timetable: Timetable, allowed: np.ndarray | None) -> dict[
     found: dict[str, Baseline] = {}
     if timetable.pair.time:
         found["recurrency"] = Recurrency(timetable, allowed)
+    if by_words := word_baseline(timetable, allowed):
+        found["word_overlap"] = by_words
     return found
 
 

@@ -4,7 +4,7 @@ config.json        format_version, what makes the encoders and scorers again, an
 model.safetensors  the dense weights
 tables/            each table in blocks of consecutive rows
 encoders/          what an encoder needs beside weights, such as a tokenizer
-graph/             ids, names, the columns that encoders read, and the known triples
+graph/             ids, names, the columns that the model reads, and the known triples
 """
 
 from collections.abc import Mapping, Sequence
@@ -92,14 +92,14 @@ def unfrozen(weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
     return {name: w for name, w in weights.items() if w.requires_grad or not isinstance(w, nn.Parameter)}
 
 
-def save_model(model: LinkModel, folder: Path) -> dict[str, Any]:
-    """Write all but `config.json`, whose content is returned. Collective."""
+def save_model(model: LinkModel, folder: Path, compared: Mapping[str, Sequence[str]]) -> dict[str, Any]:
+    """Write all but `config.json`, which is returned. The `compared` columns stay too. Collective."""
     save_weights(model, folder)
     if model.world.is_main:
         for number, group in enumerate(model.sharing().values()):
             (files := folder / "encoders" / str(number)).mkdir(parents=True)
             group[0][1].save_files(files)
-        columns: dict[str, list[str]] = {type: [] for type in model.encoders}
+        columns = {type: list(compared[type]) for type in model.encoders}
         for type, encoder in model.each_encoder():
             columns[type] += [encoder.aliases.get(name, name) for name in encoder.columns]
         model.graph.save(folder / "graph", columns)

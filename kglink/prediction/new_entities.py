@@ -4,11 +4,15 @@ import pyarrow as pa
 
 from kglink.errors import InputError
 from kglink.model.link_model import LinkModel
+from kglink.ranking.second_stage.stage import compared_columns
 from kglink.support.console import warn
 
 
 def table_of_text(model: LinkModel, type: str, text: str) -> pa.Table:
-    """One entity, in which each of the type's text encoders finds `text` once. Its other cells are blank."""
+    """One entity, in which each of the type's text encoders finds `text` once.
+
+    So does each column that only `word_overlap` reads. Its other cells are blank.
+    """
     entities = model.graph.entities[type]
     cells: dict[str, str] = {}
     for encoder in model.encoders[type].values():
@@ -16,6 +20,10 @@ def table_of_text(model: LinkModel, type: str, text: str) -> pa.Table:
             columns = [entities.spell(encoder.aliases.get(name, name)) for name in encoder.columns]
             if not cells.keys() & set(columns):
                 cells[next((c for c in reversed(columns) if c != entities.id_column), columns[0])] = text
+    encoded = {entities.spell(e.aliases.get(n, n)) for e in model.encoders[type].values() for n in e.columns}
+    compared = compared_columns(model.second_stages, model.schema)[type]
+    textual = [name for name in compared if entities.table[name].type in (pa.string(), pa.large_string())]
+    cells |= {name: text for name in textual if name not in encoded}
     if not cells:
         raise InputError(f"text: no encoder of {type!r} reads text")
     if not text.strip():
@@ -31,12 +39,15 @@ def table_of_text(model: LinkModel, type: str, text: str) -> pa.Table:
 def check_readable(model: LinkModel, type: str) -> None:
     """Whether the model can make anything of a new entity of this type that has no links."""
     readers = {name for name, encoder in model.encoders[type].items() if not encoder.abilities.by_id}
-    if not readers:
+    if not (readers or compared_columns(model.second_stages, model.schema)[type]):
         raise InputError(
             f"the type {type!r} has only an id embedding, so it cannot take new entities. Give it a text or "
             "features encoder, name them in links (--links, add_triples), or train on the larger graph with "
             "train.warm_start."
         )
     for pair, scorers in model.scorers.items():
+        stages = {name: stage for name, stage in model.second_stages.items() if name == pair}
+        if compared_columns(stages, model.schema)[type]:
+            continue
         if type in scorers[0].views and not any(readers & set(scorer.views[type][1]) for scorer in scorers):
             warn(f"the pair {pair!r} knows {type!r} by id alone, so all new entities score alike in it")

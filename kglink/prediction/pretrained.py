@@ -17,7 +17,7 @@ from kglink.model.link_model import LinkModel
 from kglink.model.saving import load_model, read_config, save_model
 from kglink.prediction.card import model_card
 from kglink.ranking.catalogue import ModelCatalogue
-from kglink.ranking.second_stage.stage import SecondStage, load_stages, save_stages
+from kglink.ranking.second_stage.stage import SecondStage, compared_columns, load_stages, save_stages
 from kglink.support.files import atomic, current_folder, write_json, write_text
 
 OTHER_GRAPHS = "other_graphs"
@@ -74,7 +74,8 @@ class Pretrained(LinkModel, ModelHubMixin):
             if self.world.is_main:
                 partial.mkdir(parents=True)
             self.world.barrier()
-            config = save_model(self, partial) | {"records": self.records}
+            compared = compared_columns(self.second_stages, self.schema)
+            config = save_model(self, partial, compared) | {"records": self.records}
             config["second_stages"] = list(self.second_stages)
             catalogue.save(partial / "catalogue")
             if self.world.is_main:

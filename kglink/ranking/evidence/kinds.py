@@ -14,6 +14,8 @@ from kglink.ranking.evidence.path_shares import PathShares
 from kglink.ranking.evidence.portable.profiles import Profiles
 from kglink.ranking.evidence.portable.walks import Walks
 from kglink.ranking.evidence.timed.recency import Activity, Recurrence, Succession, Timed
+from kglink.ranking.evidence.words.word_overlap import WordOverlap, links_share_words
+from kglink.schema import Pair
 
 BUILT_IN: tuple[type[Evidence], ...] = (
     PathShares,
@@ -25,6 +27,7 @@ BUILT_IN: tuple[type[Evidence], ...] = (
     Recurrence,
     Activity,
     Succession,
+    WordOverlap,
 )
 KINDS = tuple(dict.fromkeys(source.kind for source in BUILT_IN))
 SAVED = (*BUILT_IN, Walks, Profiles)  # No config names the last two, which serve other graphs.
@@ -51,13 +54,19 @@ def chosen_sources(choices: Sequence[Any], graph: Graph) -> list[Evidence]:
     return sources
 
 
+def sources_for(sources: Sequence[Evidence], graph: Graph, pair: Pair) -> list[Evidence]:
+    """Without the words, if they say nothing about this pair."""
+    return [own for own in sources if type(own) is not WordOverlap or links_share_words(graph, pair)]
+
+
 def portable_sources(choices: Sequence[Any], graph: Graph) -> list[Evidence]:
     """The same for other graphs. With no id vectors beside them, paths and link counts must say more."""
     sources: list[Evidence] = []
     for source in chosen_sources(choices, graph):
         if type(source) is PathShares:
             sources.append(Walks(source.longest))
-        elif type(source) is not ItemToItem:  # Its weights are those of entities, as id vectors are.
+        elif type(source) not in (ItemToItem, WordOverlap):
+            # The weights of the first are those of entities, and another graph may lack the second's columns.
             sources += [source, Profiles()] if type(source) is Degrees else [source]
     return sources
 

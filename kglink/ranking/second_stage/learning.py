@@ -15,6 +15,7 @@ from kglink.distributed.world import World
 from kglink.ranking.catalogue import Catalogue
 from kglink.ranking.changes.viewing import at_start_of, viewing
 from kglink.ranking.evidence.base import Evidence, Queries
+from kglink.ranking.evidence.kinds import sources_for
 from kglink.ranking.exact_scores import QUERY_CHUNK, chunks
 from kglink.ranking.second_stage import shortlists
 from kglink.ranking.second_stage.gaps import fit_gaps
@@ -51,6 +52,7 @@ def fit_second_stage(
         return {"kept": False, "reason": f"it takes {FEWEST_TRIPLES} validation triples to judge one"}
     order = np.random.default_rng(seed_of("second stage")).permutation(len(valid))
     rows = np.sort(order[: min(sample or len(valid), MOST_TRIPLES)])
+    unfitted = sources_for(unfitted, graph, pair)
     sources = [source.fit(graph, world, pair) for source in unfitted]
     for source in sources:
         record_of(source)  # One that cannot be saved is refused before the work is done.

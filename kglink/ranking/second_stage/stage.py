@@ -20,6 +20,7 @@ from kglink.errors import InputError
 from kglink.model.integrity import reading
 from kglink.ranking.evidence.base import Evidence
 from kglink.ranking.evidence.kinds import class_path, saved_source
+from kglink.ranking.evidence.words.word_overlap import WordOverlap
 from kglink.ranking.logistic import Logistic
 from kglink.ranking.second_stage.shortlists import Listed
 from kglink.ranking.second_stage.trees import Trees
@@ -58,6 +59,16 @@ class SecondStage:
                 logits[cells] += shares[cells.nonzero()[0]] * trees(listed.features[cells])
         totals = np.logaddexp.reduce(logits, 1, keepdims=True)
         return logits - np.where(real.any(1, keepdims=True), totals, 0)
+
+
+def compared_columns(stages: Mapping[str, Any], schema: Schema) -> dict[str, list[str]]:
+    """For each type, the columns whose words these stages read."""
+    columns: dict[str, list[str]] = {type: [] for type in schema.entities}
+    for name, stage in stages.items():
+        for source in (source for source in stage.sources if isinstance(source, WordOverlap)):
+            for type, column in source.columns(schema.pairs[name]):
+                columns[type].append(column)
+    return columns
 
 
 def query_keys(pair: Pair, side: Side, given: np.ndarray, relations: np.ndarray) -> np.ndarray:

@@ -2,24 +2,34 @@
 
 from typing import Any, cast
 
+from kglink.data.graph import Graph
 from kglink.prediction.on_graph import fit_for_other_graphs
 from kglink.prediction.pretrained import Pretrained
 from kglink.ranking.catalogue import ModelCatalogue
 from kglink.ranking.evidence.base import Evidence
 from kglink.ranking.evidence.kinds import chosen_sources
+from kglink.ranking.evidence.words.word_overlap import WordOverlap, has_fields
 from kglink.ranking.second_stage.learning import Report, fit_second_stage
 from kglink.support.console import note, warn
+from kglink.support.hashing import digest
 from kglink.training.arguments import Reranking, TrainingArguments
 from kglink.training.run.identity import arguments_of
 
 
-def describe(settings: Reranking | None) -> dict[str, Any] | None:
+def describe(settings: Reranking | None, graph: Graph) -> dict[str, Any] | None:
     """JSON values that change when the stage must be fitted again."""
     if settings is None:
         return None
     own = [arguments_of(choice) for choice in settings.evidence if isinstance(choice, Evidence)]
     # Runs of earlier releases are described without this key, and must not look changed.
     described = settings.model_dump(exclude=None if settings.other_graphs else {"other_graphs"})
+    pairs = [
+        p
+        for p in graph.schema.pairs.values()
+        if WordOverlap.kind in settings.evidence and has_fields(graph, p)
+    ]
+    if pairs:  # No encoder need read these columns, so a change in them may leave the training as it is.
+        described["columns"] = digest([graph.column_hashes(type) for p in pairs for type in (p.head, p.tail)])
     return described | ({"arguments": own} if own else {})
 
 
@@ -34,7 +44,7 @@ def fit_second_stages(catalogue: ModelCatalogue, args: TrainingArguments) -> dic
         reports[name] = fit_second_stage(catalogue, pair, sources, args.rerank.shortlist, args.eval_sample)
         if len(graph.triples(name, "valid")) or not has_validation:  # Other pairs are only there as evidence.
             (note if reports[name]["kept"] else warn)(_in_words(name, reports[name]))
-    facts = {"rerank": describe(args.rerank), "second_stage": reports}
+    facts = {"rerank": describe(args.rerank, graph), "second_stage": reports}
     if args.rerank.other_graphs:
         model = cast(Pretrained, catalogue.model)
         model.portable, fitted = fit_for_other_graphs(

@@ -47,7 +47,7 @@ def finished_metrics(state: State, custom: Sequence[Metric], run: RunFolder) -> 
         if (
             facts["steps"] == state.progress.step
             and Mixing(**facts["mix"]) == state.args.mix
-            and facts.get("rerank") == reranking.describe(state.args.rerank)
+            and facts.get("rerank") == reranking.describe(state.args.rerank, state.model.graph)
             and records.get(CUSTOM_METRICS, []) == _describe(custom)
             and _names(Graph.open(run.model / "graph")) == _names(state.model.graph)
             # A kill could leave the first release with the metrics of one model beside another.

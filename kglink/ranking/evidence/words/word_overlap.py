@@ -70,7 +70,7 @@ class WordOverlap(Evidence):
 
     def nearest(self, queries: Queries, count: int) -> np.ndarray:
         """Candidates [m, count], then -1: of those that share rare terms, the most alike in all text."""
-        (_, pair, side, given, _), spaces = queries, self._spaces(queries)
+        pair, given, side, spaces = queries.pair, queries.given, _side(queries), self._spaces(queries)
         found = [own.nearest(side, given, k, BUDGET) for own, k in zip(spaces, SEARCHED, strict=True)]
         ids = np.sort(np.hstack(found))
         is_new = (
@@ -87,10 +87,10 @@ class WordOverlap(Evidence):
 
     def features(self, queries: Queries, candidates: np.ndarray) -> np.ndarray:
         candidates = np.broadcast_to(candidates, (len(queries.given), candidates.shape[1]))
-        return self._comparison(queries).features(queries.side, queries.given, candidates)
+        return self._comparison(queries).features(_side(queries), queries.given, candidates)
 
     def why(self, query: Queries, candidate: int) -> list[Reason]:
-        rows = {query.side: candidate, query.pair.opposite(query.side): int(query.given[0])}
+        rows = {query.side: candidate, Pair.opposite(query.side): int(query.given[0])}
         cells = {side: table.slice(rows[side], 1) for side, table in self._tables(query).items()}
         head, tail = (words_in(all_text(cells[side], self.fields[side])[0].as_py()) for side in SIDES)
         shared = sorted((word for word in head if word in tail), key=lambda word: -len(word))[:SHOWN]
@@ -136,6 +136,11 @@ class WordOverlap(Evidence):
                     f"the entities of {type!r} lack the column {column!r}, whose words the model compares"
                 )
         return {side: entities[queries.pair.answer_type(side)].table for side in SIDES}
+
+
+def _side(queries: Queries) -> Side:
+    """Within one type, the query stands for the head, as both ends of a symmetric link ask alike."""
+    return "tail" if queries.pair.head == queries.pair.tail else queries.side
 
 
 def has_fields(graph: Graph, pair: Pair) -> bool:

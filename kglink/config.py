@@ -157,7 +157,10 @@ def load_config(source: str | os.PathLike[str], overrides: Sequence[str] = ()) -
         raise InputError(f"{source}: {error}" if is_yaml and not overridden else str(error)) from None
     config.data_dir = str(Path(config.data_dir).absolute())
     if is_of_run:
-        if not (config.edges or any(pair.has_triples for pair in config.pairs.values())):
+        if not (
+            config.edges
+            or any(pair.has_triples or (pair.one_to_one and pair.head) for pair in config.pairs.values())
+        ):
             raise InputError(f"{path}: names no data, as that run was started from Python. Resume it there.")
         _find_models(config)
     return config

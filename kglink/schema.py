@@ -26,6 +26,7 @@ class Pair:
     `time` says what its times are, where dates count days since 1970. With `repeats`, a link that happens
     again is a new event. `history` says what a query sees: the earlier splits, or all before its own time.
     `cut` is "global" if each split ends before the next begins, and None without times or held-out triples.
+    With `one_to_one`, a head has at most one tail, and a tail at most one head.
     """
 
     name: str
@@ -39,6 +40,7 @@ class Pair:
     repeats: bool = False
     history: History = "split"
     cut: Cut | None = None
+    one_to_one: bool = False
 
     @property
     def sides(self) -> tuple[Side, ...]:

@@ -1,6 +1,6 @@
 """Measure the figures in docs/performance.md. Run nothing else on the machine meanwhile.
 
-python scripts/benchmark.py [NAME ...] [--wn18rr FOLDER] [--baseline CHECKOUT] [--pyg PYTHON]
+python scripts/benchmark.py [NAME ...] [--wn18rr FOLDER] [--baseline CHECKOUT] [--pyg PYTHON] [--rows N]
 """
 
 import argparse
@@ -17,6 +17,7 @@ from benchmarks import (
     catalogue,
     changes,
     latency,
+    matching,
     memory,
     messages,
     neighbourhood,
@@ -51,6 +52,7 @@ BENCHMARKS = {
     "cora": messages.measure_cora,
     "new-users": changes.measure_new_users,
     "adding": changes.measure_adding,
+    "matching": matching.measure,
 }
 
 
@@ -60,8 +62,10 @@ def main() -> None:
     parser.add_argument("--wn18rr", type=Path, default=Path("data/wn18rr"), help="with the others beside it")
     parser.add_argument("--baseline", type=Path, help="an earlier checkout; adds `baseline` and `whole`")
     parser.add_argument("--pyg", default=sys.executable, help="for `messages`: a Python that has pyg-lib")
+    parser.add_argument("--rows", type=int, default=matching.ROWS, help="for `matching`: in each table")
     options = parser.parse_args()
     BENCHMARKS["messages"] = partial(messages.measure_speed, pyg=options.pyg)
+    BENCHMARKS["matching"] = partial(matching.measure, rows=options.rows)
     if options.baseline:
         BENCHMARKS["baseline"] = partial(baseline.measure, baseline=options.baseline.absolute())
         BENCHMARKS["whole"] = partial(baseline.measure_whole, baseline=options.baseline.absolute())

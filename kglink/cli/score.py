@@ -29,6 +29,7 @@ def score(
     from kglink.prediction.requests.moment import at_moment
     from kglink.prediction.requests.reading import read_requests
     from kglink.prediction.rows import no_rows
+    from kglink.ranking.matching.contest import contest_of
 
     check_output(output, input_files(file, entities, links))
     model = load(run, custom, entities, links)
@@ -41,6 +42,7 @@ def score(
         )
         fitted = {name: calibration_of(catalogue, name).get("triples") for name in model.schema.pairs}
     kinds = {name: classifier["false_triples"] for name, classifier in fitted.items() if classifier}
+    kinds |= {name: "match" for name in model.schema.pairs if contest_of(catalogue, name)}
     for kind in dict.fromkeys(kinds.values()):
         pairs = [name for name in kinds if kinds[name] == kind]
         note(answers.OF_A_TRIPLE[kind] + ("" if len(pairs) == len(kinds) else f" (in {', '.join(pairs)})"))

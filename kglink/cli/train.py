@@ -39,10 +39,12 @@ def train(
         triples = sum(pair["train"] for pair in report["pairs"].values())
         note(f"{sum(report['entities'].values()):,} entities, {triples:,} stored training triples")
         for pair, first in graph.first_triples().items():
-            note(f"{pair} begins with (head, relation, tail) = {', '.join(f'{row!r:.300}' for row in first)}")
+            if shown := ", ".join(f"{row!r:.300}" for row in first):
+                note(f"{pair} begins with (head, relation, tail) = {shown}")
         for warning in report["warnings"] + text_warnings(trainer.model, CHECKED_TEXTS):
             warn(warning)
-        if not any(pair["valid"] for pair in report["pairs"].values()):
+        is_matching = args.rerank and all(pair.one_to_one for pair in graph.schema.pairs.values())
+        if not (is_matching or any(pair["valid"] for pair in report["pairs"].values())):
             warn(NO_VALIDATION)
         parts = memory_estimate.estimate(trainer.model, args, world.size)
         note(f"memory for each: {memory_estimate.summary(parts)}")

@@ -146,6 +146,8 @@ class Graph(Store):
             values = {key: list(v) if isinstance(v, tuple) else v for key, v in asdict(pair).items()}
             if not pair.time:  # Runs of earlier releases know such a pair without these keys.
                 values = {key: value for key, value in values.items() if key not in TIME_KEYS}
+            if not pair.one_to_one:
+                del values["one_to_one"]
             values |= self._manifest.pairs[name].hashes
             if name in self._added:
                 values[store.ADDED] = store.hash_of(*self._added[name])

@@ -115,7 +115,7 @@ def _type(known: Entities, source: EntitySource, scratch: Path, diagnostics: Dia
 def _pair(pair: Pair, types: Mapping[str, TypeBuilder], scratch: Path) -> PairBuilder:
     """Listed relations are numbered in sorted order, as they were in the graph that `pair` is from."""
     settings: dict[str, Any] = {"relations": list(pair.relations), "symmetric": list(pair.symmetric)}
-    settings |= {"predict": pair.predict, "weight": pair.weight}
+    settings |= {"predict": pair.predict, "weight": pair.weight, "one_to_one": pair.one_to_one}
     if pair.time:
         settings |= {"time": "time", "repeats": pair.repeats, "history": pair.history}
     builder = PairBuilder(pair.name, PairSource(**settings), types[pair.head], types[pair.tail], scratch)

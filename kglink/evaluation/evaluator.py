@@ -22,7 +22,7 @@ from kglink.ranking.catalogue import Catalogue, Hide, ModelCatalogue
 from kglink.ranking.changes.viewing import viewing
 from kglink.ranking.exact_scores import QUERY_CHUNK, Allowed, ExactScores, chunks, exact_arithmetic
 from kglink.ranking.filtered_ranks import rank_answers
-from kglink.ranking.second_stage.reranker import Reranker, has_second_stage
+from kglink.ranking.final_order import second_retriever
 from kglink.schema import ANSWER, Pair, Split
 from kglink.support.hashing import seed_of
 
@@ -159,7 +159,7 @@ def _rank(
         then, known = viewing(catalogue, round.graph), timetable.no_rivals(round)
         exact = ExactScores(then, pair, side, known, allowed)
         hide: Hide = known if pair.repeats else "all"
-        reranker = Reranker(then, pair, side, hide, allowed) if has_second_stage(then, pair, side) else None
+        reranker = second_retriever(then, pair, side, hide, allowed)
         for chunk in chunks(len(round.rows), QUERY_CHUNK):
             world.check_stop()
             rows, asked = round.rows[chunk], round.queries.take(chunk)

@@ -12,7 +12,7 @@ from kglink.errors import InputError
 from kglink.ranking.catalogue import Catalogue
 from kglink.ranking.changes.viewing import viewing
 from kglink.ranking.exact_scores import QUERY_CHUNK, Allowed, chunks
-from kglink.ranking.second_stage.reranker import final_retriever
+from kglink.ranking.final_order import final_retriever
 from kglink.schema import ANSWER, Side
 from kglink.support.hashing import seed_of
 

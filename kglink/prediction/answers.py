@@ -18,13 +18,16 @@ from kglink.prediction.requests.reading import Requests
 from kglink.prediction.rows import CHUNK_ROWS, link_rows, no_rows
 from kglink.ranking.catalogue import Hide, ModelCatalogue
 from kglink.ranking.exact_scores import QUERY_CHUNK, chunks
+from kglink.ranking.final_order import final_retriever
+from kglink.ranking.matching.contest import contest_of
 from kglink.ranking.retriever import TopK
-from kglink.ranking.second_stage.reranker import final_retriever
-from kglink.schema import ANSWER, GIVEN, Pair, Schema, Side
+from kglink.schema import ANSWER, GIVEN, SPLITS, Pair, Schema, Side
 
 Batches = Iterable[Requests]
 OF_AN_ANSWER = "probability: that this is a missing link, if the query is as likely to have one as not"
+OF_A_MATCH = "probability: that the two are partners, given that each has at most one"
 OF_A_TRIPLE = {
+    "match": OF_A_MATCH,
     "given": "probability: that the triple is true, among triples like the true and false ones of validation",
     "sampled": "probability: that the triple is true, if the alternative is an equally likely random triple",
 }
@@ -66,7 +69,8 @@ class Answerer:
         self.graph, self.pair, self.side, self.wanted = catalogue.graph, pair, side, wanted
         self.is_new_loop = partial(catalogue.is_new_loop, pair)
         self.matcher = calibration_of(catalogue, pair.name).get(side)
-        if wanted.min_probability is not None and self.matcher is None:
+        self.is_contest = bool(contest_of(catalogue, pair.name)) and side in pair.trained_sides
+        if wanted.min_probability is not None and self.matcher is None and not self.is_contest:
             raise InputError(
                 f"min_probability: the pair {pair.name!r} has no probabilities. "
                 f"They are fitted in training, on at least {FEWEST_TRIPLES} validation triples."
@@ -84,7 +88,7 @@ class Answerer:
 
     def top(self, given: np.ndarray, relations: np.ndarray, loops: bool) -> tuple[TopK, TopK | None]:
         """The best k candidates, and their pool of rivals if that came with them."""
-        top = self.retriever.top(given, relations, max(self.k, POOL) + 1)
+        top = self.retriever.top(given, relations, max(self.k, 0 if self.is_contest else POOL) + 1)
         pool = pool_of(self.plain, given, relations, top) if self.retriever is self.plain else None
         if not loops:
             top = top.without(self.is_new_loop(given, relations, top.ids))
@@ -94,6 +98,8 @@ class Answerer:
         self, given: np.ndarray, relations: np.ndarray, top: TopK, pool: TopK | None = None
     ) -> np.ndarray:
         """[m, k], NaN where the pair is not calibrated."""
+        if self.is_contest:
+            return np.exp(top.scores.clip(max=0))
         if self.matcher is None:
             return np.full(top.ids.shape, np.nan)
         pool = pool or pool_of(self.plain, given, relations)
@@ -106,6 +112,8 @@ class Answerer:
         top, pool = self.top(given, relations, loops and least is None)
         probabilities = self.probabilities(given, relations, top, pool)
         real = top.ids >= 0 if least is None else (top.ids >= 0) & (probabilities >= least)
+        if least is not None and self.pair.one_to_one:
+            real &= self._are_free(given, relations, top.ids)
         listed = real.copy()
         if least is not None:
             listed[:, 0] |= ~real.any(1)
@@ -114,6 +122,14 @@ class Answerer:
         triples[:, ANSWER[self.side]] = np.where(real, top.ids[listed], -1)
         scores, probabilities = (np.where(real, part[listed], np.nan) for part in (top.scores, probabilities))
         return link_rows(self.graph, self.pair, numbers[rows], triples, scores, probabilities)
+
+    def _are_free(self, given: np.ndarray, relations: np.ndarray, ids: np.ndarray) -> np.ndarray:
+        """[m, k]: whether neither the query's entity nor the candidate has a partner that is left out."""
+        free, splits = np.ones(ids.shape, bool), SPLITS if self.wanted.splits is None else self.wanted.splits
+        for side, ends in ((self.side, given[:, None]), (self.pair.opposite(self.side), ids.clip(min=0))):
+            if (known := hidden_links(self.graph, self.pair, side, splits)) is not None:
+                free &= known.counts(ends, relations[:, None]) == 0
+        return free
 
     def missing_links(self, relation: int) -> pa.Table:
         """Ask every entity's query, and keep the best links of them all.
@@ -165,7 +181,9 @@ def score(catalogue: ModelCatalogue, requests: Batches) -> Iterator[pa.Table]:
     def rows_of(pair: Pair, _: Side, numbers: np.ndarray, triples: np.ndarray) -> pa.Table:
         scores = final_retriever(catalogue, pair, pair.trained_sides[0], None).score_triples(triples)
         probabilities = np.full(len(triples), np.nan)
-        if classifier := calibration_of(catalogue, pair.name).get("triples"):
+        if contest_of(catalogue, pair.name):
+            probabilities = np.exp(scores.clip(max=0))
+        elif classifier := calibration_of(catalogue, pair.name).get("triples"):
             probabilities = triple_probabilities(catalogue, pair, classifier, triples)
         return link_rows(catalogue.graph, pair, numbers, triples, scores, probabilities)
 

@@ -4,7 +4,7 @@ import pyarrow as pa
 
 from kglink.errors import InputError
 from kglink.model.link_model import LinkModel
-from kglink.ranking.second_stage.stage import compared_columns
+from kglink.ranking.stage_files import compared_columns
 from kglink.support.console import warn
 
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -18,6 +19,7 @@ from kglink.evaluation.lists import LENGTHS
 from kglink.evaluation.metrics import Metric
 from kglink.evaluation.outputs import triple_outputs
 from kglink.prediction.answers import Answerer, Wanted, answer, score
+from kglink.prediction.assigning import assigned_rows, pair_to_assign
 from kglink.prediction.explaining.explanation import explain
 from kglink.prediction.explaining.similarity import nearest
 from kglink.prediction.export import Block, Search, SearchMetric, entity_blocks
@@ -29,6 +31,7 @@ from kglink.prediction.requests.candidates import allowed_by_type
 from kglink.prediction.requests.moment import at_moment
 from kglink.ranking.catalogue import ModelCatalogue
 from kglink.ranking.changes.growing import grown_catalogue
+from kglink.ranking.matching.contest import contest_of, sizes_of
 from kglink.schema import Side, Split
 from kglink.support.console import warn
 
@@ -120,6 +123,9 @@ class LinkPredictor(Pretrained):
             check_readable(self, type)
             then = at_moment(catalogue, wanted.as_of, chosen, wanted.splits)
             grown = grown_catalogue(then, then.graph.with_entities(type, table))
+            if contest := contest_of(grown, chosen.name):  # A text may well describe an entity that is there.
+                visited = replace(contest, visitors=sizes_of(then.graph, chosen))
+                grown.second_stages = grown.second_stages | {chosen.name: visited}
             query = reading.one_query(grown.graph, pair=chosen.name, relation=relation, **{end: id})
             tables = answer(grown, [query], wanted, loops=False)
             ends = [name for name in ("head", "tail") if getattr(chosen, name) == type]
@@ -133,6 +139,25 @@ class LinkPredictor(Pretrained):
             chosen = reading.choose_pair(self.schema, pair, relation)
             number, side = reading.choose_relation(chosen, relation), reading.choose_side(chosen, None)
             return Answerer(catalogue, chosen, side, Wanted(**options)).missing_links(number).to_pylist()
+
+    def assign(
+        self,
+        pair: str | None = None,
+        *,
+        include_known: bool = False,
+        min_probability: float | None = None,
+        hide: str | Sequence[str] | None = None,
+    ) -> list[Row]:
+        """The matches of a `one_to_one` pair: each entity has at most one row, and none without a partner.
+
+        Args:
+            include_known: List the training, validation and added matches too. Test matches are predicted.
+            min_probability: List no less likely match. By default it is 0.4.
+            hide: The splits whose matches count as known and are left out. By default all do.
+        """
+        wanted = Wanted(include_known=include_known, min_probability=min_probability, hide=hide)
+        with self.catalogue() as catalogue:
+            return assigned_rows(catalogue, pair_to_assign(self.schema, pair), wanted).to_pylist()
 
     def score(
         self, triples: Any, relation: str | None = None, *, pair: str | None = None, as_of: Any = None

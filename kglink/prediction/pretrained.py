@@ -17,7 +17,8 @@ from kglink.model.link_model import LinkModel
 from kglink.model.saving import load_model, read_config, save_model
 from kglink.prediction.card import model_card
 from kglink.ranking.catalogue import ModelCatalogue
-from kglink.ranking.second_stage.stage import SecondStage, compared_columns, load_stages, save_stages
+from kglink.ranking.second_stage.stage import SecondStage
+from kglink.ranking.stage_files import compared_columns, load_stages, save_stages
 from kglink.support.files import atomic, current_folder, write_json, write_text
 
 OTHER_GRAPHS = "other_graphs"

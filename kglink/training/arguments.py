@@ -98,7 +98,7 @@ class TrainSettings(Settings):
     l2: NonNegativeFloat = 0.0
 
     mix: Mixing = Field(default_factory=Mixing)
-    rerank: Reranking | None = None
+    rerank: Reranking | Literal[False] | None = None  # By default it is on where a pair is `one_to_one`.
     monitor: str = "mrr"
     eval_every: PositiveInt | None = None
     eval_epochs: PositiveInt | None = None
@@ -121,7 +121,7 @@ class TrainSettings(Settings):
     @pydantic.field_validator("rerank", mode="before")
     @classmethod
     def _on_or_off(cls, value: Any) -> Any:
-        return {True: {}, False: None}[value] if isinstance(value, bool) else value
+        return {} if value is True else value
 
     @pydantic.field_validator("learning_rate", mode="before")
     @classmethod

@@ -7,7 +7,7 @@ from kglink.data.echoes import missing_echoes
 from kglink.errors import InputError, suggest
 from kglink.model.link_model import LinkModel
 from kglink.model.losses import Softmax
-from kglink.training.arguments import TrainingArguments
+from kglink.training.arguments import Reranking, TrainingArguments
 from kglink.training.run.automatic import Automatic
 
 # About the number of updates after which validation stops improving on graphs of up to a million triples.
@@ -19,7 +19,8 @@ def with_defaults(args: TrainingArguments, model: LinkModel, choose: Automatic) 
     """A copy of `args` with nothing left open but the precision. The processes play no part in it."""
     args = args.model_copy()
     triples, streams = model.training_triples or 0, model.training_triples is None
-    if not (triples or streams):
+    args = _for_matching(args, model, choose)
+    if not (triples or streams or (args.rerank and any(p.one_to_one for p in model.schema.pairs.values()))):
         raise InputError("the graph has no training triples")
     # Rates that start higher and fall to 0 need fewer steps, but such a run is not the start of a longer one.
     # So it is done only where the user has no schedule in mind.
@@ -36,7 +37,7 @@ def with_defaults(args: TrainingArguments, model: LinkModel, choose: Automatic) 
     args.batch_size = size = choose("batch_size", args.batch_size, 128 if is_small else 512)
     steps = STEPS_DECAYING if decays else STEPS
     steps, fewest, most = (STEPS_FINE_TUNING, 2, 10) if fine_tuning else (steps, 8, 60)
-    epochs = 1 if streams else min(max(math.ceil(steps * size / triples), fewest), most)
+    epochs = 1 if streams else min(max(math.ceil(steps * size / max(triples, 1)), fewest), most)
     args.epochs = choose("epochs", args.epochs, epochs)
     n3, rate = _for_tables(model, triples, decays)
     args.n3 = choose("n3", args.n3, n3)
@@ -49,6 +50,19 @@ def with_defaults(args: TrainingArguments, model: LinkModel, choose: Automatic) 
     args.learning_rate = args.learning_rate.model_copy(update=rates)
     between = 1 if streams or fine_tuning else _epochs_between_validations(args, model)
     args.eval_epochs = choose("eval_epochs", args.eval_epochs, between)
+    return args
+
+
+def _for_matching(args: TrainingArguments, model: LinkModel, choose: Automatic) -> TrainingArguments:
+    """A `one_to_one` pair lives by its second stage, which needs no trained vectors."""
+    matched = [pair.one_to_one for pair in model.schema.pairs.values()]
+    if not any(matched):
+        return args.model_copy(update={"rerank": args.rerank or None})
+    args = args.model_copy(update={"rerank": Reranking() if args.rerank is None else args.rerank})
+    if model.training_triples == 0:
+        args.epochs, args.max_steps = 0, None
+    elif len(matched) == 1 and _has_only_ids(model) and args.rerank and args.max_steps is None:
+        args.epochs = choose("epochs", args.epochs, 0)  # The entities that seek a partner have no id vector.
     return args
 
 

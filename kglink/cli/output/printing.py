@@ -60,6 +60,10 @@ def print_metrics(split: str, metrics: Mapping[str, Any], groups: Sequence[str] 
             parts += [(f"{group} {name}", part) for name, part in lists[f"by_{group}"].items()]
         rows = ([label, *map(part.get, names)] for label, part in parts)
         print_table(["", *names], rows, f"{split}: a list for each distinct query")
+    if assigned := metrics.get("assignment"):
+        names = ["precision", "recall", "f1", "threshold", "matches"]
+        rows = ([f"pair {name}", *map(part.get, names)] for name, part in assigned.items())
+        print_table(["", *names], rows, f"{split}: one partner for each entity")
 
 
 def _cell(value: Any) -> str:

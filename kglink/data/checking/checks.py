@@ -11,7 +11,7 @@ from kglink.data.importing.external_sort import CHUNK_ROWS
 from kglink.data.ragged import is_among
 from kglink.data.store import LATER, Store
 from kglink.data.values.times import spell_time
-from kglink.schema import SPLITS, Pair
+from kglink.schema import GIVEN, SPLITS, Pair
 
 Test = Callable[[np.ndarray], np.ndarray]
 ROW = np.dtype([("head", np.int32), ("relation", np.int32), ("tail", np.int32)])
@@ -29,11 +29,18 @@ def check_triples(graph: Store, streamed: Container[str]) -> list[str]:
                 found = chunk[test(chunk)]
                 examples = (" ".join(map(repr, spell_triple(graph, pair, triple))) for triple in found)
                 diagnostics.count(f"pairs.{pair.name}: {what}", len(found), examples, advice)
-        if not len(graph.triples(pair.name, "train")) and pair.name not in streamed:
+        if pair.one_to_one:
+            _check_partners(graph, pair, diagnostics)
+        elif not len(graph.triples(pair.name, "train")) and pair.name not in streamed:
             diagnostics.note(f"pairs.{pair.name}: there are no training triples.")
         elif pair.name not in streamed:
             _check_relations(graph, pair, diagnostics)
+    matched = {
+        type for pair in graph.schema.pairs.values() if pair.one_to_one for type in (pair.head, pair.tail)
+    }
     for name, entities in graph.entities.items():
+        if name in matched:  # Most of them are yet to find their partner.
+            continue
         unseen = np.flatnonzero(entities.degree == 0)
         ids = map(repr, entities.ids.take(unseen[:MAX_EXAMPLES]).to_pylist())
         diagnostics.count(f"entities.{name}: entities with no training triple", len(unseen), ids)
@@ -52,6 +59,16 @@ def time_spans(graph: Store, pair: Pair) -> dict[str, Any]:
             first, last = (spell_time(time, pair.time) for time in (times.min(), times.max()))
             spans[part] = {"links": len(times), "first": first, "last": last}
     return {"cut": pair.cut, "spans": spans}
+
+
+def _check_partners(graph: Store, pair: Pair, diagnostics: Diagnostics) -> None:
+    for side in GIVEN:
+        known, role = graph.known(pair.name, side, "all"), pair.opposite(side)
+        given, counts = np.unique(known.keys // known.packing.answers, return_counts=True)
+        ids = graph.entities[pair.given_type(side)].ids.take(given[counts > 1][:MAX_EXAMPLES]).to_pylist()
+        advice = "The pair is `one_to_one`, so only one of each can be assigned."
+        what = f"pairs.{pair.name}: {role}s with several partners"
+        diagnostics.count(what, int((counts > 1).sum()), map(repr, ids), advice)
 
 
 def _check_relations(graph: Store, pair: Pair, diagnostics: Diagnostics) -> None:
@@ -110,7 +127,7 @@ def _checks(graph: Store, pair: Pair) -> Iterator[tuple[str, np.ndarray, Test, s
         yield "test triples that are also in valid", triples["test"], in_valid, advice
         advice = "They are easy to predict; `symmetric` keeps both directions in one split."
         yield "test triples whose reverse is in train", triples["test"], reverse_in_train, advice
-    for split in SPLITS[1:]:
+    for split in () if pair.one_to_one else SPLITS[1:]:
         what = f"{split} triples with an entity that has no training triple"
         yield what, triples[split], has_unseen, "They count in the metrics."
     for split in SPLITS:

@@ -109,10 +109,11 @@ class _Importer:
 
     def _own_pair(self, name: str) -> PairBuilder:
         key, source = f"pairs.{name}", self.sources.pairs[name]
-        if not source.has_triples:
+        if not (source.has_triples or (source.one_to_one and source.head and source.tail)):
             self.diagnostics.raise_errors()
             hint = f", or refine a pair of `edges`. {suggest(name, self.pairs)}" if self.edge_pairs else ""
-            raise InputError(f"{key}: give `file`, `train` or `join`{hint}")
+            wanted = "`head` and `tail`" if source.one_to_one else "`file`, `train` or `join`"
+            raise InputError(f"{key}: give {wanted}{hint}")
         ends = []
         for side in ("head", "tail"):
             type = getattr(source, side)

@@ -253,6 +253,7 @@ class PairSource(TripleSource):
     join: Join | None = None
     streaming: bool = False
     relations: Strings | None = None
+    one_to_one: bool = False
 
     @model_validator(mode="after")
     def _check_origin(self) -> Self:
@@ -264,6 +265,10 @@ class PairSource(TripleSource):
             raise ValueError("a `join` has no table of links, so it takes no `time`")
         if self.streaming and self.time:
             raise ValueError("a stream is not stored, so it cannot have a `time`; leave out one of the two")
+        if self.streaming and self.one_to_one:
+            raise ValueError(
+                "the matches of a `one_to_one` pair must be stored, so it cannot have `streaming`"
+            )
         if self.has_triples and (self.head is None or self.tail is None):
             raise ValueError("`head` and `tail` must name the pair's entity types")
         if self.streaming and "train" not in self.files:

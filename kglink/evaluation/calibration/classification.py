@@ -8,8 +8,9 @@ from kglink.data.graph import Graph
 from kglink.data.store import Which
 from kglink.ranking.catalogue import Catalogue
 from kglink.ranking.changes.viewing import at_start_of
+from kglink.ranking.final_order import final_retriever, has_second_stage
 from kglink.ranking.logistic import Fitted, Logistic, calibration_error
-from kglink.ranking.second_stage.reranker import final_retriever, has_second_stage
+from kglink.ranking.matching.contest import contest_of
 from kglink.schema import ANSWER, GIVEN, Pair, Side, Split
 from kglink.support.hashing import seed_of
 
@@ -42,6 +43,9 @@ def fit_classifier(catalogue: Catalogue, pair: Pair) -> Fitted | None:
 
 def triple_probabilities(catalogue: Catalogue, pair: Pair, fitted: Fitted, triples: np.ndarray) -> np.ndarray:
     """triples [m, 3] -> [m]. Collective."""
+    if contest_of(catalogue, pair.name):
+        scores = final_retriever(catalogue, pair, pair.trained_sides[0], None).score_triples(triples)
+        return np.exp(scores.clip(max=0))
     features = _features(catalogue, pair, triples, fitted["features"])
     return Logistic.from_dict(fitted)(features, triples[:, 1])
 

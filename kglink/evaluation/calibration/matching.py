@@ -12,9 +12,9 @@ import numpy as np
 
 from kglink.ranking.catalogue import Catalogue
 from kglink.ranking.changes.viewing import at_start_of
+from kglink.ranking.final_order import final_retriever
 from kglink.ranking.logistic import Fitted, Logistic, calibration_error
 from kglink.ranking.retriever import Retriever, TopK
-from kglink.ranking.second_stage.reranker import final_retriever
 from kglink.schema import ANSWER, GIVEN, Pair, Side, Split
 from kglink.support.hashing import seed_of
 

@@ -4,7 +4,10 @@ import numpy as np
 
 from kglink.ranking.catalogue import Catalogue
 from kglink.ranking.exact_scores import ExactScores, exact_arithmetic
-from kglink.ranking.second_stage.reranker import Reranker, final_retriever
+from kglink.ranking.final_order import final_retriever
+from kglink.ranking.matching.competition import Offers
+from kglink.ranking.matching.contest_ranker import ContestRanker
+from kglink.ranking.second_stage.reranker import FinalOrder, Reranker
 from kglink.ranking.second_stage.shortlists import owners_of_columns
 from kglink.schema import ANSWER, GIVEN, Pair, Side
 
@@ -16,10 +19,16 @@ def score_and_terms(catalogue: Catalogue, pair: Pair, side: Side, triple: np.nda
     retriever = final_retriever(catalogue, pair, side, None)
     score = float(retriever.score_triples(triple[None])[0])
     given, relations, answers = triple[[GIVEN[side], 1, ANSWER[side]], None]
-    if not isinstance(retriever, Reranker):
+    if not isinstance(retriever, FinalOrder):
         return score, _of_first_stage(retriever.exact, given, relations, answers)
-    if terms := _of_trees(retriever, given, relations, answers):
-        rest = "rivals"  # The softmax over the shortlist, and the chance that an answer is missing.
+    terms = {}
+    if isinstance(retriever, Reranker):
+        terms = _of_trees(retriever, given, relations, answers)
+    elif isinstance(retriever, ContestRanker) and answers[0] in retriever.ordered(given, relations).ids:
+        found = retriever.stage.terms(catalogue, pair, Offers(triple[:1], triple[2:]))
+        terms = {name: float(values[0]) for name, values in found.items()}
+    if terms:
+        rest = "rivals"  # The competition among the candidates, and the chance that there is no answer.
     else:
         terms = _of_first_stage(retriever.exact, given, relations, answers)
         rest = (

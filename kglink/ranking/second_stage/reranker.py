@@ -1,10 +1,11 @@
-"""The final order of a pair that has a second stage. Evaluation, prediction and calibration all ask here.
+"""The final order of a pair that has a second stage.
 
 Training answers come first, with scores above 1. Next is the shortlist, with its log-softmax under the trees
 plus the log of the chance that the query lacks an answer. All other candidates follow. Within the first and
 the last group, the order is the first stage's.
 """
 
+from abc import abstractmethod
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -23,7 +24,7 @@ from kglink.ranking.exact_scores import (
     chunks,
     exact_arithmetic,
 )
-from kglink.ranking.retriever import ExactRetriever, Retriever, TopK, retriever_for
+from kglink.ranking.retriever import ExactRetriever, Retriever, TopK
 from kglink.ranking.second_stage.gaps import log_chance_of_gap
 from kglink.ranking.second_stage.shortlists import BEST_SCORE, CHUNK, SCORE, Shortlister
 from kglink.ranking.second_stage.stage import query_keys
@@ -37,17 +38,22 @@ Found = tuple[
 
 
 class Ordered(NamedTuple):
-    """Shortlists `ids [m, k]`, with their final `scores`, their `first` ones, and the `best [m]` of those."""
+    """Shortlists `ids [m, k]`, with their final `scores`, their `first` ones, and the `best [m]` of those.
+
+    No other candidate's score is above the `ceiling`.
+    """
 
     ids: np.ndarray
     scores: np.ndarray
     first: np.ndarray
     best: np.ndarray
+    ceiling: float = 0
 
     def outside(self, rows: np.ndarray, first: np.ndarray) -> np.ndarray:
         """The first scores [p] of candidates that are not on the lists in `rows [p]` -> their final ones."""
-        floors = self.scores.min(1, where=self.ids >= 0, initial=0)
-        return (first.astype(np.float64) - self.best[rows]) + floors[rows] - 1
+        floors = self.scores.min(1, where=self.ids >= 0, initial=self.ceiling)
+        above = first.astype(np.float64) - self.best[rows]
+        return above / (1 + above.clip(min=0)) + floors[rows] - 1
 
     def known(self, rows: np.ndarray, first: np.ndarray) -> np.ndarray:
         """The same for training answers."""
@@ -55,57 +61,20 @@ class Ordered(NamedTuple):
         return 1 + np.where(above > 0, 1 + np.abs(above), 1 / (1 + np.abs(above)))
 
 
-class Reranker(Retriever):
+class FinalOrder(Retriever):
     """Leaves out the known answers in `hide`, and all that are not `allowed`. That changes no score."""
 
     def __init__(
-        self,
-        catalogue: Catalogue,
-        pair: Pair,
-        side: Side,
-        hide: Hide,
-        allowed: Allowed = None,
-        unlisted: Which = "train",
+        self, catalogue: Catalogue, pair: Pair, side: Side, hide: Hide, allowed: Allowed = None
     ) -> None:
         self.trained = cast(KnownAnswers, catalogue.hidden(pair, side, "train"))
         not_searched = hide | self.trained if isinstance(hide, KnownAnswers) else hide or "train"
         super().__init__(ExactScores(catalogue, pair, side, not_searched, allowed))
         self.hide, self.stage = hide, catalogue.second_stages[pair.name]
-        self.shortlister = Shortlister(catalogue, pair, side, self.stage.sources, self.stage.size, unlisted)
-        self.remembered = catalogue.shortlists if unlisted == "train" else {}
 
+    @abstractmethod
     def ordered(self, given: np.ndarray, relations: np.ndarray) -> Ordered:
         """The shortlists of m >= 1 queries. Collective."""
-        world, remembered, names = self.exact.world, self.remembered, self._names(given, relations)
-        if len(remembered) * self.stage.size > REMEMBERED:
-            remembered.clear()
-        new = sorted({name: row for row, name in enumerate(names) if name not in remembered}.values())
-        for chunk in chunks(len(new), CHUNK):
-            rows = np.array(new[chunk])
-            listed = self.shortlister(given[rows], relations[rows])
-            mine, best = rows[world.part(len(rows))], listed.features[:, 0, BEST_SCORE]
-            gaps = log_chance_of_gap(self.stage.gaps, self.exact.asked(given[mine], relations[mine]), best)
-            scores = self.stage.scores(self.fold_keys(given[mine], relations[mine]), listed) + gaps[:, None]
-            own = listed.ids.astype(np.int32), scores.astype(np.float32), listed.features[..., SCORE], best
-            moved = (torch.tensor(part, device=world.device) for part in own)
-            parts = [world.gather_rows(part, world.split(len(rows))).cpu().numpy() for part in moved]
-            remembered |= {names[row]: lists for row, *lists in zip(rows, *parts, strict=True)}
-        return Ordered(*map(np.stack, zip(*(remembered[name] for name in names), strict=True)))
-
-    def fold_keys(self, given: np.ndarray, relations: np.ndarray) -> np.ndarray:
-        """The keys [m] that choose the trees. Once validation is past, no query is one that they learned."""
-        graph, pair = self.exact.catalogue.graph, self.exact.pair
-        keys = query_keys(pair, self.exact.side, given, relations)
-        return -1 - keys if isinstance(graph, Snapshot) and graph.has_seen(pair, "valid") else keys
-
-    def _names(self, given: np.ndarray, relations: np.ndarray) -> list[Any]:
-        """For each query, all that its shortlist depends on."""
-        graph, pair = self.exact.catalogue.graph, self.exact.pair
-        keys = query_keys(pair, self.exact.side, given, relations).tolist()
-        if not isinstance(graph, Snapshot):
-            return [(self.stage, key) for key in keys]
-        times = graph.until(pair, given, relations).tolist()
-        return [(self.stage, graph.moment, graph.horizon, *query) for query in zip(keys, times, strict=True)]
 
     def search(self, queries: QueryVectors, k: int) -> TopK:
         lists = self.ordered(queries.given, queries.relations)
@@ -138,11 +107,6 @@ class Reranker(Retriever):
             parts.append(np.where(places >= 0, lists.scores[rows, places], others))
         return np.concatenate(parts)
 
-    def with_no_answers(self) -> Retriever:
-        """An answer on the list takes its share of the softmax, so it must not get there at all."""
-        exact = self.exact
-        return Reranker(exact.catalogue, exact.pair, exact.side, "all", exact.allowed, unlisted="all")
-
     def ranks(
         self, given: np.ndarray, relations: np.ndarray, answers: np.ndarray, first_ranks: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
@@ -172,19 +136,61 @@ class Reranker(Retriever):
         return rows, ids, lists.known(rows, self.exact.score_pairs(queries, rows, ids))
 
 
+class Reranker(FinalOrder):
+    """The shortlists are ordered by trees, and have none of the answers that are `unlisted`."""
+
+    def __init__(
+        self,
+        catalogue: Catalogue,
+        pair: Pair,
+        side: Side,
+        hide: Hide,
+        allowed: Allowed = None,
+        unlisted: Which = "train",
+    ) -> None:
+        super().__init__(catalogue, pair, side, hide, allowed)
+        self.shortlister = Shortlister(catalogue, pair, side, self.stage.sources, self.stage.size, unlisted)
+        self.remembered = catalogue.shortlists if unlisted == "train" else {}
+
+    def ordered(self, given: np.ndarray, relations: np.ndarray) -> Ordered:
+        world, remembered, names = self.exact.world, self.remembered, self._names(given, relations)
+        if len(remembered) * self.stage.size > REMEMBERED:
+            remembered.clear()
+        new = sorted({name: row for row, name in enumerate(names) if name not in remembered}.values())
+        for chunk in chunks(len(new), CHUNK):
+            rows = np.array(new[chunk])
+            listed = self.shortlister(given[rows], relations[rows])
+            mine, best = rows[world.part(len(rows))], listed.features[:, 0, BEST_SCORE]
+            gaps = log_chance_of_gap(self.stage.gaps, self.exact.asked(given[mine], relations[mine]), best)
+            scores = self.stage.scores(self.fold_keys(given[mine], relations[mine]), listed) + gaps[:, None]
+            own = listed.ids.astype(np.int32), scores.astype(np.float32), listed.features[..., SCORE], best
+            moved = (torch.tensor(part, device=world.device) for part in own)
+            parts = [world.gather_rows(part, world.split(len(rows))).cpu().numpy() for part in moved]
+            remembered |= {names[row]: lists for row, *lists in zip(rows, *parts, strict=True)}
+        ids, scores, first, best = map(np.stack, zip(*(remembered[name] for name in names), strict=True))
+        return Ordered(ids, scores, first, best)
+
+    def fold_keys(self, given: np.ndarray, relations: np.ndarray) -> np.ndarray:
+        """The keys [m] that choose the trees. Once validation is past, no query is one that they learned."""
+        graph, pair = self.exact.catalogue.graph, self.exact.pair
+        keys = query_keys(pair, self.exact.side, given, relations)
+        return -1 - keys if isinstance(graph, Snapshot) and graph.has_seen(pair, "valid") else keys
+
+    def _names(self, given: np.ndarray, relations: np.ndarray) -> list[Any]:
+        """For each query, all that its shortlist depends on."""
+        graph, pair = self.exact.catalogue.graph, self.exact.pair
+        keys = query_keys(pair, self.exact.side, given, relations).tolist()
+        if not isinstance(graph, Snapshot):
+            return [(self.stage, key) for key in keys]
+        times = graph.until(pair, given, relations).tolist()
+        return [(self.stage, graph.moment, graph.horizon, *query) for query in zip(keys, times, strict=True)]
+
+    def with_no_answers(self) -> Retriever:
+        """An answer on the list takes its share of the softmax, so it must not get there at all."""
+        exact = self.exact
+        return Reranker(exact.catalogue, exact.pair, exact.side, "all", exact.allowed, unlisted="all")
+
+
 def count_ahead(scores: np.ndarray, targets: np.ndarray, rivals: np.ndarray) -> np.ndarray:
     """scores [m, k], targets [m, 1] -> how many [m] of the `rivals [m, k]` are higher. A tie counts half."""
     return ((scores > targets).sum(1, where=rivals) + (scores >= targets).sum(1, where=rivals)) / 2
-
-
-def final_retriever(
-    catalogue: Catalogue, pair: Pair, side: Side, hide: Hide, allowed: Allowed = None
-) -> Retriever:
-    """The pair's second stage if it has one, and otherwise its first."""
-    if has_second_stage(catalogue, pair, side):
-        return Reranker(catalogue, pair, side, hide, allowed)
-    return retriever_for(catalogue, pair, side, hide, allowed)
-
-
-def has_second_stage(catalogue: Catalogue, pair: Pair, side: Side) -> bool:
-    return pair.name in catalogue.second_stages and side in pair.trained_sides

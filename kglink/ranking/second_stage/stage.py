@@ -1,13 +1,12 @@
 """A pair's fitted second stage, and its files.
 
-N/stage.json       for the schema's pair number N: the shortlist's size, the weights, gaps and sources
-N/trees-F.txt      LightGBM's text, for each fold F
-N/*.npy            the queries that the trees learned from, and the arrays of the sources
-other_graphs/N/    the same, of the stage for graphs with other entities
+stage.json     the shortlist's size, the weights, gaps and sources
+trees-F.txt    LightGBM's text, for each fold F
+*.npy          the queries that the trees learned from, and the arrays of the sources
 """
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,18 +16,16 @@ import numpy as np
 from kglink.data.ragged import is_among
 from kglink.data.store import read_array
 from kglink.errors import InputError
-from kglink.model.integrity import reading
 from kglink.ranking.evidence.base import Evidence
 from kglink.ranking.evidence.kinds import class_path, saved_source
-from kglink.ranking.evidence.words.word_overlap import WordOverlap
 from kglink.ranking.logistic import Logistic
 from kglink.ranking.second_stage.shortlists import Listed
 from kglink.ranking.second_stage.trees import Trees
-from kglink.schema import GIVEN, Pair, Schema, Side
+from kglink.schema import GIVEN, Pair, Side
 from kglink.support.files import read_json, write_json, write_text
 from kglink.support.hashing import scramble, seed_of
 
-FOLDER, FOLDS = "second_stage", 4
+FOLDS = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,16 +58,6 @@ class SecondStage:
         return logits - np.where(real.any(1, keepdims=True), totals, 0)
 
 
-def compared_columns(stages: Mapping[str, Any], schema: Schema) -> dict[str, list[str]]:
-    """For each type, the columns whose words these stages read."""
-    columns: dict[str, list[str]] = {type: [] for type in schema.entities}
-    for name, stage in stages.items():
-        for source in (source for source in stage.sources if isinstance(source, WordOverlap)):
-            for type, column in source.columns(schema.pairs[name]):
-                columns[type].append(column)
-    return columns
-
-
 def query_keys(pair: Pair, side: Side, given: np.ndarray, relations: np.ndarray) -> np.ndarray:
     """One number [m] for each query of a pair. The two sides of a symmetric relation ask the same."""
     return given.astype(np.int64) * 2 * len(pair.relations) + pair.directed(relations, side)
@@ -91,21 +78,18 @@ def fold_of(keys: np.ndarray) -> np.ndarray:
     return (scramble(keys, seed_of("folds")) % FOLDS).astype(np.int8)
 
 
-def save_stages(stages: Mapping[str, SecondStage], schema: Schema, model: Path, part: str = "") -> None:
-    (home := model / FOLDER / part).mkdir()  # Even if it stays empty, it takes the place of an earlier one.
-    for name, stage in stages.items():
-        (folder := home / str(list(schema.pairs).index(name))).mkdir()
-        np.save(folder / "learned.npy", stage.learned)
-        for fold, trees in enumerate(stage.trees):
-            write_text(folder / f"trees-{fold}.txt", trees.text)
-        sources = []
-        for number, source in enumerate(stage.sources):
-            values, arrays = record_of(source)
-            for place, array in enumerate(arrays.values()):
-                np.save(folder / f"source-{number}-{place}.npy", array, allow_pickle=False)
-            sources.append({"class": class_path(source), "values": values, "arrays": list(arrays)})
-        fitted = {"weights": [trees.weight for trees in stage.trees], "gaps": stage.gaps.to_dict()}
-        write_json(folder / "stage.json", {"shortlist": stage.size, **fitted, "sources": sources})
+def save_stage(stage: SecondStage, folder: Path) -> None:
+    np.save(folder / "learned.npy", stage.learned)
+    for fold, trees in enumerate(stage.trees):
+        write_text(folder / f"trees-{fold}.txt", trees.text)
+    sources = []
+    for number, source in enumerate(stage.sources):
+        values, arrays = record_of(source)
+        for place, array in enumerate(arrays.values()):
+            np.save(folder / f"source-{number}-{place}.npy", array, allow_pickle=False)
+        sources.append({"class": class_path(source), "values": values, "arrays": list(arrays)})
+    fitted = {"weights": [trees.weight for trees in stage.trees], "gaps": stage.gaps.to_dict()}
+    write_json(folder / "stage.json", {"shortlist": stage.size, **fitted, "sources": sources})
 
 
 def record_of(source: Evidence) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
@@ -131,21 +115,13 @@ def _survives_json(value: Any) -> bool:
         return False
 
 
-def load_stages(
-    pairs: Sequence[str], schema: Schema, model: Path, custom: Sequence[Any], part: str = ""
-) -> dict[str, SecondStage]:
-    folders = {name: model / FOLDER / part / str(number) for number, name in enumerate(schema.pairs)}
-    return {name: _load(folder, custom) for name, folder in folders.items() if name in pairs}
-
-
-def _load(folder: Path, custom: Sequence[Any]) -> SecondStage:
-    with reading(folder):
-        saved, sources = read_json(folder / "stage.json"), []
-        for number, source in enumerate(saved["sources"]):
-            files = {key: folder / f"source-{number}-{n}.npy" for n, key in enumerate(source["arrays"])}
-            values = source["values"] | {key: read_array(file) for key, file in files.items()}
-            sources.append(saved_source(source["class"], custom).load(values))
-        texts = [(folder / f"trees-{fold}.txt").read_text(encoding="utf-8") for fold in range(FOLDS)]
-        trees = [Trees(text, weight) for text, weight in zip(texts, saved["weights"], strict=True)]
-        learned, gaps = read_array(folder / "learned.npy"), Logistic.from_dict(saved["gaps"])
-        return SecondStage(saved["shortlist"], sources, trees, learned, gaps)
+def load_stage(folder: Path, custom: Sequence[Any]) -> SecondStage:
+    saved, sources = read_json(folder / "stage.json"), []
+    for number, source in enumerate(saved["sources"]):
+        files = {key: folder / f"source-{number}-{n}.npy" for n, key in enumerate(source["arrays"])}
+        values = source["values"] | {key: read_array(file) for key, file in files.items()}
+        sources.append(saved_source(source["class"], custom).load(values))
+    texts = [(folder / f"trees-{fold}.txt").read_text(encoding="utf-8") for fold in range(FOLDS)]
+    trees = [Trees(text, weight) for text, weight in zip(texts, saved["weights"], strict=True)]
+    learned, gaps = read_array(folder / "learned.npy"), Logistic.from_dict(saved["gaps"])
+    return SecondStage(saved["shortlist"], sources, trees, learned, gaps)

@@ -20,6 +20,7 @@ from kglink.model.link_model import LinkModel
 from kglink.ranking.evidence.item_to_item import ITEMS
 from kglink.ranking.evidence.kinds import reach_of_paths
 from kglink.ranking.evidence.paths import most_bytes
+from kglink.ranking.matching.offering import BYTES_TO_MATCH
 from kglink.ranking.second_stage.learning import example_bytes
 from kglink.training.arguments import TrainingArguments
 
@@ -155,6 +156,8 @@ def _second_stage(model: LinkModel, args: TrainingArguments) -> float:
     """Sorting the links, which is more than their mapped indexes take, and then the examples of the trees."""
     if not args.rerank:
         return 0
+    if all(pair.one_to_one for pair in model.schema.pairs.values()):
+        return BYTES_TO_MATCH * sum(model.schema.entities.values())
     valid = max(len(model.graph.triples(pair, "valid")) for pair in model.schema.pairs)
     items = min(max(model.schema.entities.values()), ITEMS)
     longest, walks = reach_of_paths(model.graph)

@@ -27,7 +27,18 @@ from kglink.data.tables import Rows, open_table
 from kglink.errors import InputError
 from kglink.schema import Split
 
-REFINABLE = {"head", "tail", "split", "symmetric", "predict", "weight", "relations", "repeats", "history"}
+REFINABLE = {
+    "head",
+    "tail",
+    "split",
+    "symmetric",
+    "predict",
+    "weight",
+    "relations",
+    "repeats",
+    "history",
+    "one_to_one",
+}
 MAX_TYPES = 1000
 UNKNOWN, AMBIGUOUS = -1, -2
 # The column of types in the files of Neo4j, Neptune and KGX.

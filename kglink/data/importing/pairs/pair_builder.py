@@ -43,11 +43,16 @@ class PairBuilder:
     ) -> None:
         self.name, self.source, self.head, self.tail = name, source, head, tail
         self.key = f"pairs.{name}"
-        listed = source.relations or ([name] if source.streaming else None)
+        listed = source.relations or ([name] if source.streaming or self.is_unlabelled else None)
         self.numbering = Numbering(name, head.slot, listed, tail.slot)
         self.times = TimeColumn()  # The importer puts that of the pair's reader here.
         self._true = {split: Spill(scratch, 3 + bool(source.time) + len(source.extras)) for split in SPLITS}
         self._false = {split: Spill(scratch, 3 + bool(source.time)) for split in SPLITS}
+
+    @property
+    def is_unlabelled(self) -> bool:
+        """Two tables can be matched by their words alone."""
+        return self.source.one_to_one and not self.source.has_triples
 
     @property
     def relation_names(self) -> list[str]:
@@ -75,7 +80,8 @@ class PairBuilder:
         self, numbers: Mapping[str, np.ndarray], diagnostics: Diagnostics, *, may_be_empty: bool = False
     ) -> "SortedPair":
         """Renumber by each type's final `numbers`, sort, and drop duplicates."""
-        if not (may_be_empty or self.source.streaming) and not any(map(len, self._true.values())):
+        may_be_empty |= self.source.streaming or self.is_unlabelled
+        if not may_be_empty and not any(map(len, self._true.values())):
             diagnostics.raise_errors()
             skipped = [warning for warning in diagnostics.warnings if warning.startswith(f"{self.key}: ")]
             raise InputError("\n".join([f"{self.key}: there are no triples", *skipped]))
@@ -117,6 +123,13 @@ class PairBuilder:
         }
         ends, names = (self.head.name, self.tail.name), tuple(self.relation_names)
         pair = Pair(self.name, *ends, names, self._symmetric(), source.predict, source.weight)
+        if source.one_to_one:
+            if source.time or len(names) > 1:
+                found = "has a `time`" if source.time else f"has the {len(names):,} relations {names!r:.200}"
+                raise InputError(
+                    f"{self.key}.one_to_one: is for one relation without times, and this pair {found}"
+                )
+            pair = replace(pair, one_to_one=True)
         if source.time:
             history = source.history or ("rolling" if source.repeats else "split")
             pair = replace(pair, time=self.times.kind, repeats=source.repeats, history=history)

@@ -12,6 +12,7 @@ from kglink.ranking.evidence.words.term_space import TermSpace
 from kglink.schema import Side
 
 Tables = Mapping[Side, pa.Table]
+ALL_TEXT = "all_text"
 OF_ALL_TEXT: tuple[Terms, ...] = ("grams", "words", "codes")
 OF_TERMS = ("cosine", "share_of_head", "share_of_tail", "shared", "filled")
 OF_VALUES = ("equal", "near", "close", "filled")
@@ -33,7 +34,7 @@ class View(NamedTuple):
 
 def views_of(fields: Mapping[Side, Sequence[Field]], pairs: Sequence[Sequence[int]]) -> Iterator[View]:
     """All text against all text, which survives values in the wrong column, and then each pair of columns."""
-    yield from (View("all", fields, terms) for terms in OF_ALL_TEXT)
+    yield from (View(ALL_TEXT, fields, terms) for terms in OF_ALL_TEXT)
     for head, tail in pairs:
         one, other = fields["head"][head], fields["tail"][tail]
         name = f"{one.column}={other.column}"

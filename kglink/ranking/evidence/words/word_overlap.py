@@ -11,7 +11,7 @@ from kglink.data.graph import Graph
 from kglink.distributed.world import World
 from kglink.errors import InputError
 from kglink.ranking.evidence.base import Evidence, Queries, Reason
-from kglink.ranking.evidence.words.comparison import OF_ALL_TEXT, Comparison, Tables, views_of
+from kglink.ranking.evidence.words.comparison import ALL_TEXT, OF_ALL_TEXT, Comparison, Tables, views_of
 from kglink.ranking.evidence.words.fields import SAMPLE, Field, all_text, fields_of, paired, sample_of
 from kglink.ranking.evidence.words.term_sets import term_sets, words_in
 from kglink.ranking.evidence.words.term_space import TermSpace
@@ -101,7 +101,7 @@ class WordOverlap(Evidence):
             if view.terms == "grams" and (cosine := values[view.names[0]]) >= 0.1:
                 what = (
                     "All their text has"
-                    if view.name == "all"
+                    if view.name == ALL_TEXT
                     else f"The head's {one} and the tail's {other} have"
                 )
                 reasons.append(Reason(f"{what} a cosine of {cosine:.2f} over character n-grams.", []))

@@ -2,10 +2,15 @@ import os
 
 import pytest
 
+from tests.quick import spare_the_waits
 from tests.toy import tiny_transformer, write_toy
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # Tests run side by side, on tensors too small for threads.
 os.environ["HF_HUB_OFFLINE"] = "1"  # A path that is missing can look like an id on the Hub.
+
+
+def pytest_collection_finish():
+    spare_the_waits()
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -14,6 +14,8 @@ from contextlib import suppress
 from multiprocessing.connection import wait
 from pathlib import Path
 
+from tests.quick import spare_the_waits
+
 TIMEOUT = 240
 CONTEXT = multiprocessing.get_context("forkserver")
 CONTEXT.set_forkserver_preload(["kglink.build", "kglink.cli", "torch._dynamo"])
@@ -103,6 +105,7 @@ def _run(args, environment, log):
 
     from kglink.cli import main
 
+    spare_the_waits()
     os.setsid()
     os.environ.clear()
     os.environ.update(environment)

@@ -7,13 +7,11 @@ A comment on the line before a block changes that:
     <!-- output -->       the shell or Python block before it must have printed these lines
 """
 
-import os
 import re
 import runpy
 import shlex
 import shutil
 import subprocess
-import sys
 from contextlib import redirect_stdout
 from io import StringIO
 from pathlib import Path
@@ -25,7 +23,7 @@ from kglink.config import Config
 from kglink.example import write_example
 from kglink.support.yaml_reader import parse_yaml
 from tests.answering import invoke
-from tests.launch import ROOT, environment
+from tests.launch import ROOT, environment, warm_path
 from tests.release.interface import MEMBERS
 from tests.toy import toy_trainer
 
@@ -53,8 +51,7 @@ def run_command(command):
         result = invoke(*shlex.split(command, comments=True)[1:])
         assert result.exit_code == 0, f"{command}\n{result.output}"
         return result.stdout
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    result = subprocess.run(["bash", "-ec", command], env=environment(PATH=path), capture_output=True)
+    result = subprocess.run(["bash", "-ec", command], env=environment(PATH=warm_path()), capture_output=True)
     assert result.returncode == 0, f"{command}\n{result.stderr.decode()}"
     return result.stdout.decode()
 

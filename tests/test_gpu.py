@@ -71,7 +71,7 @@ def test_launched_on_gpus(toy_config, tmp_path, first_losses, way):
     config = ROOT / "configs/accelerate" / ("fsdp.yaml" if way == "fsdp" else "multi_gpu.yaml")
     variables = {"CUDA_VISIBLE_DEVICES": os.environ.get("CUDA_VISIBLE_DEVICES", "0,1")}
     options = ["--config_file", str(config)]
-    launch([LIFE, toy_config, tmp_path, way], processes, options=options, **variables)
+    launch([LIFE, toy_config, tmp_path, way], processes, options=options, fresh=True, **variables)
     found = json.loads((tmp_path / "found.json").read_text())[way]
     assert (found["backend"], found["is_sharded"]) == ("nccl", way == "fsdp")
     assert found["losses"][:2] == pytest.approx(first_losses, rel=1e-2)

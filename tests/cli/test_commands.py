@@ -102,7 +102,10 @@ def test_bad_input_gets_one_line_and_exit_2(run, tmp_path, arguments, message):
 
 def test_two_processes_make_one_wandb_run_and_print_once(tmp_path):
     result = launch(
-        ["-m", "kglink", "train", write_toy(tmp_path), "wandb.mode=offline"], 2, HOME=str(tmp_path)
+        ["-m", "kglink", "train", write_toy(tmp_path), "wandb.mode=offline"],
+        2,
+        fresh=True,
+        HOME=str(tmp_path),
     )
     assert json.loads((tmp_path / "run" / "metrics.json").read_text())["train"]["processes"] == 2
     assert len(list((tmp_path / "run" / "wandb").glob("offline-run-*"))) == 1

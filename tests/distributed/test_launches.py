@@ -105,13 +105,14 @@ def test_what_training_cannot_do_is_refused(variables, override, message, tmp_pa
 )
 def test_a_launch_that_would_be_ignored_is_refused(options, message, tmp_path):
     command = ["-m", "kglink", "train", write_toy(tmp_path), "train.precision=auto"]
-    result = launch(command, 1, options=options.split(), check=False)
+    result = launch(command, 1, options=options.split(), check=False, fresh=True)
     assert result.returncode and message in result.stderr and not (tmp_path / "run").exists()
 
 
 def test_options_that_the_launcher_does_not_pass_on_reach_the_run(tmp_path):
     options = ["--gradient_accumulation_steps", "2", "--gradient-clipping=0.5"]
-    result = launch(["-m", "kglink", "train", write_toy(tmp_path), "train.max_steps=1"], 2, options=options)
+    command = ["-m", "kglink", "train", write_toy(tmp_path), "train.max_steps=1"]
+    result = launch(command, 2, options=options, fresh=True)  # kglink reads them from its parent's command.
     train = yaml.safe_load((tmp_path / "run" / "config.yaml").read_text())["train"]
     assert (train["accumulation"], train["clip"], train["batch_size"]) == (2, 0.5, 16)
     assert "--gradient_accumulation_steps sets train.accumulation to 2" in result.stderr

@@ -32,7 +32,8 @@ runpy.run_module("kglink", run_name="__main__")
 def test_no_thread_of_gloo_outlives_a_job(toy_config, tmp_path, launcher):
     (script := tmp_path / "job.py").write_text(SCRIPT)
     overrides = ["train.max_steps=2", "wandb.mode=disabled", f"output={tmp_path / 'run'}"]
-    launch([script, "train", toy_config, *overrides], 2, tmp_path, ["--config_file", str(ROOT / launcher)])
+    options = ["--config_file", str(ROOT / launcher)]
+    launch([script, "train", toy_config, *overrides], 2, tmp_path, options, fresh=True)
     assert json.loads((tmp_path / "run" / "metrics.json").read_text())["train"]["processes"] == 2
     for rank in range(2):
         at_work, at_exit = json.loads((tmp_path / f"{rank}.json").read_text())

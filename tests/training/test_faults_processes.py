@@ -147,7 +147,7 @@ def test_the_launcher_restarts_a_killed_job_and_passes_on_a_signal(runs, tmp_pat
         {"what": "launcher", "step": 11, "attempt": 2},
     )
     command = ["-m", "kglink", *runs.command(tmp_path, moments, "--overwrite")]
-    result = launch(command, 2, options=["--max_restarts", "2"], check=False)
+    result = launch(command, 2, options=["--max_restarts", "2"], check=False, fresh=True)
     assert result.returncode == 128 + signal.SIGTERM, result.stderr
     for line in ("from step 3", "the callback broke", "from step 6", "stopped and saved at step 12"):
         assert result.stderr.count(line) == 1, result.stderr

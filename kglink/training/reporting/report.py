@@ -3,12 +3,13 @@
 import math
 from collections import defaultdict
 from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import yaml
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
 from kglink.support.files import write_text
 from kglink.training.reporting import charts, panels
@@ -26,12 +27,7 @@ def write_report(
     rules: panels.Rows = (),
 ) -> None:
     """Write `output/report.html` from `output/history.jsonl` and the results."""
-    loader = PackageLoader("kglink.training.reporting", ".")
-    # Names come from users' files. With `autoescape` none of them can become markup.
-    templates = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
-    templates.trim_blocks = templates.lstrip_blocks = True
-    templates.filters["shown"] = _shown
-    page = templates.get_template("report.html.jinja").render(
+    page = _template().render(
         title=title,
         facts=metrics.get("train") or {},
         tables=panels.tables(metrics, worst, rules),
@@ -41,6 +37,17 @@ def write_report(
         config=yaml.safe_dump(config, sort_keys=False, allow_unicode=True),
     )
     write_text(output / "report.html", page)
+
+
+@cache
+def _template() -> Template:
+    """Compiling it takes longer than a small trial's steps."""
+    loader = PackageLoader("kglink.training.reporting", ".")
+    # Names come from users' files. With `autoescape` none of them can become markup.
+    templates = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
+    templates.trim_blocks = templates.lstrip_blocks = True
+    templates.filters["shown"] = _shown
+    return templates.get_template("report.html.jinja")
 
 
 def _sections(history: Path) -> dict[str, dict[str, charts.Chart]]:

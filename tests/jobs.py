@@ -18,7 +18,7 @@ from tests.quick import spare_the_waits
 
 TIMEOUT = 240
 CONTEXT = multiprocessing.get_context("forkserver")
-CONTEXT.set_forkserver_preload(["kglink.build", "kglink.cli", "torch._dynamo"])
+CONTEXT.set_forkserver_preload(["kglink.build", "kglink.cli", "pandas", "scipy.sparse", "torch._dynamo"])
 
 
 class Job:

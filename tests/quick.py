@@ -3,10 +3,13 @@
 import gc
 import os
 
+import numpy as np
+
 
 def spare_the_waits():
     """For a process that has imported its libraries."""
-    os.fsync = _check_descriptor  # It guards against a power cut only. A killed process loses no write.
+    # These guard against a power cut only. A killed process loses no write.
+    os.fsync, np.memmap.flush = _check_descriptor, lambda array: None
     gc.freeze()  # Or each full collection would search the million objects that the imports made.
 
 

@@ -29,13 +29,17 @@ def compare(
 ) -> None:
     """Set runs side by side, with the settings that differ and an interval for each difference."""
     from kglink.prediction.pretrained import find_model
+    from kglink.training.run.folder import is_run
     from kglink.tuning.comparison import differences
     from kglink.tuning.comparison.measuring import Measured, measure
+    from kglink.tuning.sweeps import ledger
 
     if len(runs) < 2:
         raise InputError("name at least two runs; `kglink evaluate` measures one")
     if len(set(runs)) < len(runs):
         raise InputError(f"{max(runs, key=runs.count)} is named twice")
+    if log_to and (is_run(log_to) or (log_to / ledger.FILE).exists()):
+        raise InputError(f"--log-to: {log_to} has a wandb run of its own; name another folder")
     for run in runs:  # A slip in the last name should not wait for the others' evaluations.
         find_model(run, {})
     lengths, metrics = list_lengths(lists), metrics_among(import_custom(custom))

@@ -181,6 +181,7 @@ def test_it_takes_two_runs_that_exist(weak, tmp_path):
     for others, message in [
         ([], "at least two"),
         ([weak], "named twice"),
+        ([tmp_path, "--log-to", weak], "has a wandb run of its own"),
         ([tmp_path / "no"], "no such run"),
     ]:
         with pytest.raises(InputError, match=message):

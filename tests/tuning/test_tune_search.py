@@ -128,6 +128,7 @@ GRID, DIM = "method: grid\nparameters: ", "\nparameters: {dim: {values: [4]}}"
         (GRID + "{dim: {distribution: zipf}}", "unknown distribution 'zipf'"),
         (GRID + "{x: {distribution: log_uniform_values, min: 0, max: 1}}", "needs a `min` above 0"),
         (GRID + "{train.n3: {min: 0.0, max: 0.5}}", "parameters.train.n3: a grid needs `values`"),
+        (GRID + "{train.seed: {min: 0, max: 10000000000}}", "a range of at most 1,000"),
         (GRID + "{train.eval_sample: {values: [9]}}", "must be measured on the same queries"),
         (GRID + "{a.b: {value: 1}, a: {parameters: {b: {value: 2}}}}", "parameters.a.b: stands twice"),
     ],

@@ -26,7 +26,7 @@ KEYS: dict[str, tuple[str, ...]] = {
     **{f"q_{name}": (*keys, "q") for name, keys in ROUNDABLE.items()},
 }
 DIGITS = 4  # A drawn number is rounded, so that the table shows the very value that was tried.
-LARGEST_EXPONENT, TINY = 700, 1e-9
+LARGEST_EXPONENT, LONGEST_GRID, TINY = 700, 1000, 1e-9
 
 
 class Parameter(Settings):
@@ -93,12 +93,10 @@ class Parameter(Settings):
 
     @property
     def grid(self) -> Sequence[Any] | None:
-        """All values, if there are finitely many."""
-        if self.distribution == "int_uniform":
-            return range(int(self.min), int(self.max) + 1)
-        if self.distribution == "q_uniform":
-            first, last = round(self.min / self.q), round(self.max / self.q)
-            return [self._multiple(count) for count in range(first, last + 1)]
+        """All values, if there are few enough to list."""
+        if self.distribution in ("int_uniform", "q_uniform"):
+            counts = range(round(self.min / self.q), round(self.max / self.q) + 1)
+            return None if counts[LONGEST_GRID:] else list(map(self._multiple, counts))
         return self.choices or self.values or None
 
     def at(self, quantile: float) -> Any:

@@ -9,7 +9,7 @@ from kglink.errors import InputError, under
 from kglink.support.settings import Settings
 from kglink.support.yaml_reader import read_yaml
 from kglink.tuning.sweeps.hyperband import Hyperband
-from kglink.tuning.sweeps.parameters import Parameter, read_parameters
+from kglink.tuning.sweeps.parameters import LONGEST_GRID, Parameter, read_parameters
 
 # These tell wandb's agent what to start, and describe the sweep to people.
 IGNORED = ("program", "command", "description")
@@ -46,7 +46,8 @@ class Sweep(Settings):
                 if is_within(key, fixed):
                     raise ValueError(f"parameters.{key}: cannot be swept, as {reason}")
             if self.method == "grid" and parameter.grid is None:
-                raise ValueError(f"parameters.{key}: a grid needs `values`, or whole `min` and `max`")
+                ranges = f"a range of at most {LONGEST_GRID:,} whole numbers or multiples of `q`"
+                raise ValueError(f"parameters.{key}: a grid needs `values`, or {ranges}")
         return self
 
     def describe(self) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Time, lists and new links on 1, 2 and 3 processes. This file is also the script that they run."""
+"""Time, lists and new links on 2 and 3 processes as on one. This file is also the script that they run."""
 
 import json
 import sys
@@ -36,7 +36,7 @@ def main(run, config):
     (folder / f"{model.world.rank}.json").write_text(json.dumps(found))
 
 
-@pytest.mark.parametrize("processes", [1, 2, 3])
+@pytest.mark.parametrize("processes", [2, 3])
 def test_any_number_of_processes_gives_the_same(shop, shop_run, tmp_path, processes):
     launch([__file__, shop_run, write_shop(tmp_path)], processes)
     wanted, one = (

@@ -202,7 +202,7 @@ def test_the_recipe_fits_trees_that_do_without_ids(home, abroad, tmp_path):
     assert trainer.model.on_graph(tmp_path / "there").evaluate()["mrr"] > 0.9
 
 
-@pytest.mark.parametrize("processes", [1, 2, 3])
+@pytest.mark.parametrize("processes", [2, 3])
 def test_any_number_of_processes_fits_and_answers_alike(moved, home, abroad, tmp_path, processes):
     launch([__file__, home / "run", abroad], processes, cwd=tmp_path)
     found = json.loads((tmp_path / "found.json").read_text())

@@ -238,6 +238,7 @@ def test_a_decoder_that_gains_a_bias_keeps_its_optimiser(runs, tmp_path):
 @pytest.mark.parametrize("record", ["checkpoints/automatic.json", "config.yaml"])
 def test_a_run_keeps_its_automatic_values_when_the_rules_change(runs, tmp_path, monkeypatch, record):
     left_open = ["dim=null", "train.batch_size=null", "train.negatives.uniform=auto", "train.precision=auto"]
+    monkeypatch.setattr("kglink.model.link_model.DEFAULT_DIM", 24)
     runs.trainer(tmp_path / "whole", *left_open).train()
     runs.crash(run := tmp_path / "run", 8, *left_open)
     for other in {"checkpoints/automatic.json", "config.yaml"} - {record}:

@@ -44,7 +44,7 @@ def _index(graph: Graph, pair: Pair) -> Indexed | None:
     fits = all(own.has_all_columns and own.table.nbytes <= MOST_BYTES for own in types.values())
     if not (fits and links_share_words(graph, pair)):
         return None
-    texts = {side: all_text(own.table, fields_of(own)) for side, own in types.items()}
+    texts = {side: all_text(own.table, fields_of(graph, own.type)) for side, own in types.items()}
     return Indexed(TermSpace({side: term_sets(own, "grams") for side, own in texts.items()}), {})
 
 

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -31,7 +30,7 @@ from kglink.prediction.requests.candidates import allowed_by_type
 from kglink.prediction.requests.moment import at_moment
 from kglink.ranking.catalogue import ModelCatalogue
 from kglink.ranking.changes.growing import grown_catalogue
-from kglink.ranking.matching.contest import contest_of, sizes_of
+from kglink.ranking.matching.contest import contest_of
 from kglink.schema import Side, Split
 from kglink.support.console import warn
 
@@ -123,9 +122,10 @@ class LinkPredictor(Pretrained):
             check_readable(self, type)
             then = at_moment(catalogue, wanted.as_of, chosen, wanted.splits)
             grown = grown_catalogue(then, then.graph.with_entities(type, table))
-            if contest := contest_of(grown, chosen.name):  # A text may well describe an entity that is there.
-                visited = replace(contest, visitors=sizes_of(then.graph, chosen))
-                grown.second_stages = grown.second_stages | {chosen.name: visited}
+            if contest := contest_of(grown, chosen.name):
+                grown.second_stages = grown.second_stages | {
+                    chosen.name: contest.for_texts(then.graph, chosen)
+                }
             query = reading.one_query(grown.graph, pair=chosen.name, relation=relation, **{end: id})
             tables = answer(grown, [query], wanted, loops=False)
             ends = [name for name in ("head", "tail") if getattr(chosen, name) == type]

@@ -1,6 +1,6 @@
 """The fitted stage of a `one_to_one` pair: all possible matches, with the odds that each has on its own."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,6 +19,7 @@ from kglink.schema import Pair
 from kglink.support.files import read_json, write_json
 
 FILE, ARRAYS = "contest.json", ("heads", "tails", "logits")
+FIRST_SLOPE = 12.0  # Before anything is learned, the log-odds rise so much from no likeness to full likeness.
 TAKEN = -60.0  # What it adds to an offer's log-odds that one of its ends has another partner.
 
 
@@ -54,6 +55,14 @@ class Contest:
     @property
     def sources(self) -> list[Evidence]:
         return [*filter(None, [self.words]), *(self.trees.sources if self.trees else ())]
+
+    def for_texts(self, graph: Graph, pair: Pair) -> "Contest":
+        """For entities that come after the graph's, and are only a text.
+
+        It may describe an entity that is there already. And the learned weights are those of whole rows.
+        """
+        weights = first_weights(self.words) if self.words else self.weights
+        return replace(self, weights=weights, visitors=sizes_of(graph, pair))
 
     def offered(self, catalogue: Catalogue, pair: Pair) -> tuple[Offers, np.ndarray]:
         """The offers and their logits in the catalogue's graph, which may have grown since. Collective."""
@@ -122,6 +131,15 @@ class Contest:
             blend=saved["blend"] and Blend(*saved["blend"]),
             trees=load_stage(folder, custom) if saved["trees"] else None,
         )
+
+
+def first_weights(words: WordOverlap) -> np.ndarray:
+    """[f + 1]: mostly the cosines of all text, and those of the columns."""
+    shares = {"all_text.grams.cosine": 2.0, "all_text.words.cosine": 1.0, "all_text.codes.cosine": 1.0}
+    of_columns = [name for name in words.names if name.endswith(".grams.cosine") and name not in shares]
+    shares |= {name: 2 / len(of_columns) for name in of_columns}
+    weights = np.array([shares.get(name, 0) for name in words.names])
+    return FIRST_SLOPE * np.append(weights / weights.sum(), -0.5)
 
 
 def contest_of(catalogue: Catalogue, pair: str) -> Contest | None:

@@ -11,7 +11,7 @@ from kglink.ranking.evidence.kinds import BUILT_IN, sources_for
 from kglink.ranking.evidence.words.word_overlap import WordOverlap
 from kglink.ranking.matching import offering
 from kglink.ranking.matching.competition import Offers
-from kglink.ranking.matching.contest import Blend, Contest, matches_in, sizes_of
+from kglink.ranking.matching.contest import Blend, Contest, first_weights, matches_in, sizes_of
 from kglink.ranking.matching.odds import fit_weights, lists_of, logits_of, loss_of, settle, teach_itself
 from kglink.ranking.second_stage.learning import FEWEST_TRIPLES, Report, fit_second_stage
 from kglink.ranking.second_stage.stage import SecondStage
@@ -19,7 +19,6 @@ from kglink.schema import ANSWER, GIVEN, Pair
 from kglink.support.hashing import seed_of
 
 LONGEST_LIST, JUDGED = 64, 5000
-FIRST_SLOPE = 12.0  # Before anything is learned, the log-odds rise so much from no likeness to full likeness.
 TRIED, FEWEST_FOUND = 300, 0.1  # The model must find that share of so many validation matches.
 LEAST_GAIN = 5.0  # In the log-likelihood of the validation matches. Chance would give about 1.
 
@@ -48,15 +47,6 @@ def fit_contest(
         return {"kept": False, "reason": reason}
     catalogue.second_stages[pair.name] = contest
     return {"kept": True, "offers": len(contest.logits), "importance": _importance(contest, catalogue, pair)}
-
-
-def first_weights(words: WordOverlap) -> np.ndarray:
-    """[f + 1]: mostly the cosines of all text, and those of the columns."""
-    shares = {"all_text.grams.cosine": 2.0, "all_text.words.cosine": 1.0, "all_text.codes.cosine": 1.0}
-    of_columns = [name for name in words.names if name.endswith(".grams.cosine") and name not in shares]
-    shares |= {name: 2 / len(of_columns) for name in of_columns}
-    weights = np.array([shares.get(name, 0) for name in words.names])
-    return FIRST_SLOPE * np.append(weights / weights.sum(), -0.5)
 
 
 def _with_words(contest: Contest, catalogue: Catalogue, pair: Pair, words: WordOverlap) -> Contest:

@@ -16,6 +16,7 @@ from kglink.support.hashing import scramble, seed_of, uniform
 PENALTY, NEWTON_STEPS = 0.05, 30
 MOST_MATCHES = 3000  # Of those that one fit learns from.
 SELF_TEACHING, SHARE_ROUNDS = 4, 4
+ENOUGH_LABELS = 50  # With so many, the first fit needs no guesses, and one more fit will do.
 FIRST_SHARE, MOST_MATCHED = 0.9, 0.99
 
 
@@ -110,8 +111,10 @@ def teach_itself(
     labelled, free = np.flatnonzero(np.isin(offers.keys, taken.keys)), np.flatnonzero(offers.are_free(taken))
     leads = compete(offers.take(free), logits_of(features, prior)[free] + 10)
     guessed = free[leads >= np.quantile(leads[leads > 0], 1 - FIRST_SHARE)] if (leads > 0).any() else free[:0]
-    weights, bonus = prior, 0.0
-    for turn in range(SELF_TEACHING):
+    weights, bonus, turns = prior, 0.0, SELF_TEACHING
+    if len(labelled) >= ENOUGH_LABELS:
+        guessed, turns = guessed[:0], 2
+    for turn in range(turns):
         if len(matches := np.concatenate([labelled, guessed])):
             lists = lists_of(offers, matches)
             weights = fit_weights(features[lists.rows], lists, prior)

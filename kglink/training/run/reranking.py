@@ -3,6 +3,7 @@
 from typing import Any, Literal, cast
 
 from kglink.data.graph import Graph
+from kglink.errors import InputError
 from kglink.prediction.on_graph import fit_for_other_graphs
 from kglink.prediction.pretrained import Pretrained
 from kglink.ranking.catalogue import ModelCatalogue
@@ -45,6 +46,9 @@ def fit_second_stages(catalogue: ModelCatalogue, args: TrainingArguments) -> dic
         fit = fit_contest if pair.one_to_one else fit_second_stage
         reports[name] = fit(catalogue, pair, sources, args.rerank.shortlist, args.eval_sample)
         if pair.one_to_one:
+            if not (reports[name]["kept"] or len(graph.triples(name, "train"))):
+                reason = reports[name]["reason"]
+                raise InputError(f"pairs.{name}: has no training matches, and nothing to match by: {reason}")
             reports[name]["measured"] = any(len(graph.triples(name, split)) for split in ("valid", "test"))
         # Other pairs are only there as evidence.
         if len(graph.triples(name, "valid")) or pair.one_to_one or not has_validation:

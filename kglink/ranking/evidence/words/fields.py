@@ -11,14 +11,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from kglink.data.entities import Entities
+from kglink.data.graph import Graph
 from kglink.data.values import cells, dates
 from kglink.errors import InputError
 from kglink.model.encoders.features.columns import FeatureColumn
 from kglink.ranking.evidence.words.term_sets import LONGEST_TEXT, term_sets
+from kglink.support.hashing import digest
 
-SAMPLE, MOST_PAIRED = 500, 12
+SAMPLE, MOST_PAIRED = 400, 12
+MOST_COLUMNS = 100  # More than these are the dimensions of a vector.
 FEWEST_COUNTED = 20  # So many numbers in a row are no measure.
 LEAST_LIKENESS = 0.25
+PLAIN_NUMBER = {".": r"^-?[0-9]{1,15}(\.[0-9]{1,17})?$", ",": r"^-?[0-9]{1,15}$"}
+_GUESSED: dict[str, list["Field"]] = {}
 
 
 class Field(NamedTuple):
@@ -32,14 +37,19 @@ class Field(NamedTuple):
     def values(self, table: pa.Table) -> np.ndarray:
         """Numbers, or days since 1970 [n]. NaN where a cell is blank or something else."""
         own = pc.dictionary_encode(_strings(table[self.column]).combine_chunks())
-        return np.array([*map(self._value, own.dictionary.to_pylist())], float)[own.indices.to_numpy()]
+        # Arrow reads the plain ones a hundred times as fast.
+        is_plain = pc.match_substring_regex(own.dictionary, PLAIN_NUMBER[self.decimal])
+        found = np.array(pc.if_else(is_plain, own.dictionary, "nan").cast(pa.float64()))
+        found[np.isnan(found)] = [*map(self._value, own.dictionary.filter(pc.invert(is_plain)).to_pylist())]
+        return found[own.indices.to_numpy()]
 
     def texts(self, table: pa.Table) -> pa.ChunkedArray:
         """Numbers and dates in one spelling, whichever the table has."""
         texts = _strings(table[self.column])
         if self.kind == "text":
             return texts
-        spelled = pa.array(map(self._spell, self.values(table).tolist()), pa.string())
+        values, places = np.unique(self.values(table), return_inverse=True)
+        spelled = pa.array(map(self._spell, values.tolist()), pa.string()).take(places)
         is_missing = pc.is_in(
             pc.utf8_lower(pc.utf8_trim_whitespace(texts)), pa.array(sorted(cells.NO_NUMBER))
         )
@@ -59,14 +69,25 @@ class Field(NamedTuple):
         return f"{value:.15g}"
 
 
-def fields_of(entities: Entities) -> list[Field]:
+def content_of(graph: Graph, type: str) -> str:
+    """A name for all that a type's fields depend on."""
+    entities = graph.entities[type]
+    return digest(graph.column_hashes(type), entities.columns, entities.id_column, entities.name_column)
+
+
+def fields_of(graph: Graph, type: str) -> list[Field]:
     """Those that describe an entity: not its id, no column that states links, and no vector or row number."""
+    entities = graph.entities[type]
     names = [name for name in entities.columns if name != entities.id_column]
-    rows = np.unique(np.linspace(0, len(entities) - 1, SAMPLE).astype(int)) if names else np.empty(0, int)
-    if len(rows) * len(names) > 200 * SAMPLE:  # So many columns are the dimensions of a vector.
+    if len(names) > MOST_COLUMNS:
         names = [name for name in names if name == entities.name_column]
-    sample = sample_of(entities, names, rows)
-    return [field for name in names if (field := _field(sample, name)) and not _counts_rows(entities, field)]
+    if not names:
+        return []
+    if (content := content_of(graph, type)) not in _GUESSED:
+        sample = sample_of(entities, names, _spread_rows(entities))
+        found = filter(None, (_field(sample, name) for name in names))
+        _GUESSED[content] = [field for field in found if not _counts_rows(entities, field)]
+    return _GUESSED[content]
 
 
 def sample_of(entities: Entities, columns: Sequence[str], rows: np.ndarray) -> Entities:
@@ -139,8 +160,7 @@ def _strings(column: pa.ChunkedArray) -> pa.ChunkedArray:
 
 def _profile(entities: Entities, field: Field) -> tuple[np.ndarray, np.ndarray]:
     """The terms of some of a column's cells, and the roots of their counts."""
-    rows = np.unique(np.linspace(0, len(entities) - 1, SAMPLE).astype(int))
-    texts = field.texts(sample_of(entities, [field.column], rows).table)
+    texts = field.texts(sample_of(entities, [field.column], _spread_rows(entities)).table)
     terms, counts = np.unique(term_sets(texts, "grams").values, return_counts=True)
     return terms, np.sqrt(counts / max(counts.sum(), 1))
 
@@ -152,3 +172,7 @@ def _cosine(one: tuple[np.ndarray, np.ndarray], other: tuple[np.ndarray, np.ndar
 
 def _plain(name: str) -> str:
     return re.sub(r"[\W_]", "", name.casefold())
+
+
+def _spread_rows(entities: Entities) -> np.ndarray:
+    return np.unique(np.linspace(0, len(entities) - 1, SAMPLE).astype(int))

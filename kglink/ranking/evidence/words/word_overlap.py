@@ -1,6 +1,5 @@
 """The source of the kind `word_overlap`. See docs/second-stage.md."""
 
-import json
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 from weakref import WeakValueDictionary
@@ -12,7 +11,15 @@ from kglink.distributed.world import World
 from kglink.errors import InputError
 from kglink.ranking.evidence.base import Evidence, Queries, Reason
 from kglink.ranking.evidence.words.comparison import ALL_TEXT, OF_ALL_TEXT, Comparison, Tables, views_of
-from kglink.ranking.evidence.words.fields import SAMPLE, Field, all_text, fields_of, paired, sample_of
+from kglink.ranking.evidence.words.fields import (
+    SAMPLE,
+    Field,
+    all_text,
+    content_of,
+    fields_of,
+    paired,
+    sample_of,
+)
 from kglink.ranking.evidence.words.term_sets import term_sets, words_in
 from kglink.ranking.evidence.words.term_space import TermSpace
 from kglink.schema import ANSWER, Pair, Side
@@ -54,10 +61,10 @@ class WordOverlap(Evidence):
         self._grown: tuple[Tables, Comparison] | None = None
 
     def fit(self, graph: Graph, world: World, pair: Pair) -> Self:
-        key = json.dumps([graph.column_hashes(pair.head), graph.column_hashes(pair.tail)])
+        key = content_of(graph, pair.head) + content_of(graph, pair.tail)
         if (fitted := _FITTED.get(key)) is None:
             heads, tails = graph.entities[pair.head], graph.entities[pair.tail]
-            fields = fields_of(heads), fields_of(tails)
+            fields = fields_of(graph, pair.head), fields_of(graph, pair.tail)
             fitted = _FITTED[key] = type(self)(fields, paired(heads, tails, fields), (len(heads), len(tails)))
         return fitted
 
@@ -145,8 +152,7 @@ def _side(queries: Queries) -> Side:
 
 def has_fields(graph: Graph, pair: Pair) -> bool:
     """Whether both of the pair's types have columns to compare."""
-    types = [graph.entities[type] for type in (pair.head, pair.tail)]
-    return all(own.columns != [own.id_column] for own in types) and all(map(fields_of, types))
+    return bool(fields_of(graph, pair.head) and fields_of(graph, pair.tail))
 
 
 def links_share_words(graph: Graph, pair: Pair) -> bool:
@@ -161,7 +167,7 @@ def links_share_words(graph: Graph, pair: Pair) -> bool:
     ]
     sets = {}
     for side in SIDES:
-        fields = fields_of(entities := graph.entities[pair.answer_type(side)])
+        entities, fields = graph.entities[pair.answer_type(side)], fields_of(graph, pair.answer_type(side))
         table = sample_of(entities, [field.column for field in fields], links[:, ANSWER[side]]).table
         sets[side] = term_sets(all_text(table, fields), "grams")
     space, rows = TermSpace(sets), np.arange(len(links))

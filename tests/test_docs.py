@@ -27,7 +27,7 @@ from tests.launch import ROOT, environment, warm_path
 from tests.release.interface import MEMBERS
 from tests.toy import toy_trainer
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCK = re.compile(r"^(?:<!-- ([^\n]*) -->\n)?```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 # A command is one line, or goes on to the end of its here-document.
 COMMAND = re.compile(r"^[^\n]*<<'END'\n.*?^END$|^[^\n]+", re.MULTILINE | re.DOTALL)

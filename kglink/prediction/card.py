@@ -27,7 +27,7 @@ def model_card(config: Mapping[str, Any], schema: Schema) -> str:
         f"---\n{header.to_yaml()}\n---",
         "# A kglink link predictor",
         "Load it with `kglink.LinkPredictor.from_pretrained`. It holds its graph's ids, names and\n"
-        "triples, and the columns that its encoders read.",
+        "triples, and the columns that it reads.",
         _table(("entity type", "entities", "encoders"), types),
         _table(("pair", "head", "tail", "relations", "decoders"), pairs),
     ]

@@ -15,6 +15,7 @@ from kglink.support.hashing import scramble, seed_of, uniform
 
 PENALTY, NEWTON_STEPS = 0.05, 30
 MOST_MATCHES = 3000  # Of those that one fit learns from.
+MOST_RIVALS = 200  # Of many equal rows, the first few get the offers of all. Their lists are cut.
 SELF_TEACHING, SHARE_ROUNDS = 4, 4
 ENOUGH_LABELS = 50  # With so many, the first fit needs no guesses, and one more fit will do.
 FIRST_SHARE, MOST_MATCHED = 0.9, 0.99
@@ -35,8 +36,10 @@ def lists_of(offers: Offers, matches: np.ndarray) -> Lists:
     for ends in offers:
         order = ends.argsort(kind="stable")
         first, last = (np.searchsorted(ends[order], ends[matches], side) for side in ("left", "right"))
-        rows.append(order[ranges(first, last - first)])
-        sizes.append(last - first)
+        # A cut list is a run around its match.
+        first = np.maximum(first, np.minimum(order.argsort()[matches], last - MOST_RIVALS))
+        sizes.append(np.minimum(last - first, MOST_RIVALS))
+        rows.append(order[ranges(first, sizes[-1])])
     found, numbers = np.concatenate(rows), np.repeat(np.arange(2 * len(matches)), np.concatenate(sizes))
     return Lists(found, numbers, found == np.tile(matches, 2)[numbers])
 

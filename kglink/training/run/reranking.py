@@ -30,7 +30,7 @@ def describe(settings: Reranking | Literal[False] | None, graph: Graph) -> dict[
         for p in graph.schema.pairs.values()
         if WordOverlap.kind in settings.evidence and has_fields(graph, p)
     ]
-    if pairs:  # No encoder need read these columns, so a change in them may leave the training as it is.
+    if pairs:  # No encoder need read these columns, so a new one leaves the training as it is.
         described["columns"] = digest([graph.column_hashes(type) for p in pairs for type in (p.head, p.tail)])
     return described | ({"arguments": own} if own else {})
 

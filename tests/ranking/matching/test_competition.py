@@ -8,7 +8,7 @@ from scipy.optimize import linear_sum_assignment, minimize
 
 from kglink.ranking.matching.assignment import best_matches
 from kglink.ranking.matching.competition import Offers, chances, compete
-from kglink.ranking.matching.odds import PENALTY, fit_weights, lists_of
+from kglink.ranking.matching.odds import MOST_RIVALS, PENALTY, fit_weights, lists_of
 
 
 def random_offers(random, heads, tails, count):
@@ -42,6 +42,14 @@ def test_the_assignment_has_the_greatest_sum(seed):
     rows = best_matches(offers, gains)
     assert all(len(set(ends[rows])) == len(rows) for ends in offers)
     assert gains[rows].sum() == pytest.approx(dense[linear_sum_assignment(dense, maximize=True)].sum())
+
+
+def test_the_list_of_a_hub_is_cut_and_keeps_its_match():
+    offers = Offers(np.arange(1000), np.zeros(1000, int))
+    for match in (0, 500, 999):
+        lists = lists_of(offers, np.array([match]))
+        assert np.bincount(lists.numbers).tolist() == [1, MOST_RIVALS]
+        assert lists.rows[lists.is_match].tolist() == [match, match]
 
 
 def test_the_weights_are_the_likeliest():

@@ -108,13 +108,17 @@ def test_few_labels_or_none_will_do(labels, tmp_path):
     assert "is finished" in invoke("train", tmp_path / "run").stderr
 
 
-def test_a_changed_cell_that_no_encoder_reads_fits_the_stage_again(tmp_path):
-    config, (old, _) = write_registers(tmp_path, {}), people()
-    encoder = "entities.old.encoders=[{kind: features, columns: [born]}]"
-    assert ("o0", "n0") in links_in(trained(config, encoder)[0].assign())
-    old[0], old[9] = ("o0", *old[9][1:3], old[0][3]), ("o9", *old[0][1:3], old[9][3])
-    write_table(tmp_path / "old.csv", ["id", "name", "address", "born"], old.values())
-    assert trained(config, encoder)[0].predict("o0")[0]["tail"] == "n9"
+def test_a_new_column_fits_the_stage_of_a_finished_run_again(tmp_path):
+    config, rows, header = (
+        write_registers(tmp_path, {}),
+        people()[0].values(),
+        ["id", "name", "address", "born"],
+    )
+    for count in (3, 4):
+        write_table(tmp_path / "old.csv", header[:count], [row[:count] for row in rows])
+        assert ("born=dob" in trained(config)[1]["train"]["second_stage"]["same"]["importance"]) == (
+            count == 4
+        )
 
 
 def test_new_entities_and_links_join_the_competition(model, tmp_path):

@@ -8,6 +8,7 @@ from kglink.data.graph import Graph
 from kglink.data.history.moments import time_span
 from kglink.data.history.timetable import Asked, Timetable
 from kglink.data.known import KnownAnswers
+from kglink.evaluation.item_baseline import item_baseline
 from kglink.evaluation.word_baseline import word_baseline
 from kglink.ranking.exact_scores import chunks
 from kglink.schema import Pair, Side
@@ -28,6 +29,8 @@ def further_baselines(timetable: Timetable, allowed: np.ndarray | None) -> dict[
         found["recurrency"] = Recurrency(timetable, allowed)
     if by_words := word_baseline(timetable, allowed):
         found["word_overlap"] = by_words
+    if by_items := item_baseline(timetable, allowed):
+        found["item_to_item"] = by_items
     return found
 
 

@@ -87,7 +87,7 @@ class ItemToItem(Evidence):
 
 def _fit(graph: Graph, type: str) -> tuple[np.ndarray, ...]:
     """The answers of each training query, of any relation, are one basket."""
-    from scipy import linalg, sparse
+    from scipy import sparse
 
     adjacency, groups = Adjacency.of(graph), link_groups(graph)
     nodes = adjacency.nodes(type, np.arange(adjacency.sizes[type]))
@@ -99,11 +99,18 @@ def _fit(graph: Graph, type: str) -> tuple[np.ndarray, ...]:
     kept = sizes[baskets] <= LARGEST_BASKET
     cells = baskets[kept], np.repeat(np.arange(len(items)), degrees)[kept]
     holds = sparse.csr_array((np.ones(kept.sum()), cells), (len(sizes), len(items)))
+    weights = ease_weights(holds)
+    columns = np.argsort(-np.abs(weights), axis=1, kind="stable")[:, :KEPT_WEIGHTS]
+    return items, columns.astype(np.int16), np.take_along_axis(weights, columns, 1)
+
+
+def ease_weights(holds: Any) -> np.ndarray:
+    """A sparse matrix of which items each basket `holds [baskets, n]` -> what each says of each [n, n]."""
+    from scipy import linalg
+
     together = (holds.T @ holds).toarray()
-    together[np.diag_indices(len(items))] += PENALTY * max(together.diagonal().mean(), 1)
+    together[np.diag_indices(len(together))] += PENALTY * max(together.diagonal().mean(), 1)
     weights = linalg.inv(together, overwrite_a=True)
     weights /= -weights.diagonal()
     np.fill_diagonal(weights, 0)
-    weights = weights.round(5).astype(np.float32)  # The last bits vary with the number of threads.
-    columns = np.argsort(-np.abs(weights), axis=1, kind="stable")[:, :KEPT_WEIGHTS]
-    return items, columns.astype(np.int16), np.take_along_axis(weights, columns, 1)
+    return weights.round(5).astype(np.float32)  # The last bits vary with the number of threads.

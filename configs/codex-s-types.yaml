@@ -29,7 +29,4 @@ pairs:
     split: none                 # only trained on, so that the metrics stay those of the published benchmark
     predict: tail
 
-train:
-  negatives: {mask: false}      # the evaluated pair has only id vectors, which rank better without the mask
-
 output: runs/codex-s-types

@@ -28,7 +28,7 @@ dim: 384
 train:
   epochs: 8
   eval_epochs: 8
-  negatives: {weighted: true}
+  negatives: {uniform: 1024, mask: true, weighted: true}
   n3: 0.1
   learning_rate: {tables: 0.5, relations: 0.5, networks: 0.003}
   decay: linear

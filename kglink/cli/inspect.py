@@ -11,10 +11,11 @@ def inspect(source: Source, overrides: Overrides = None, as_json: Json = False) 
     from kglink.build import build_arguments, build_graph, build_model
     from kglink.config import load_config
     from kglink.distributed.world import World
-    from kglink.training.run import memory_estimate
+    from kglink.training.preflight import memory_estimate
+    from kglink.training.preflight.obstacles import obstacles
+    from kglink.training.preflight.text_checks import text_warnings
     from kglink.training.run.automatic import Automatic
     from kglink.training.run.kept_splits import graph_to_train_on
-    from kglink.training.run.text_checks import text_warnings
     from kglink.training.setup import fit_model
 
     config = load_config(source, overrides or ())
@@ -26,7 +27,7 @@ def inspect(source: Source, overrides: Overrides = None, as_json: Json = False) 
     args, _ = fit_model(model, graph, arguments, world, Automatic())
     parts = memory_estimate.estimate(model, args, world.size)
     report["first_triples"] = graph.first_triples()
-    report["warnings"] += text_warnings(model)
+    report["warnings"] += text_warnings(model) + obstacles(model, args)
     report["memory_mb"] = round((sum(parts.values()) + memory_estimate.BASE) / 2**20)
     try:
         memory_estimate.check_fits(parts, world)

@@ -26,6 +26,7 @@ Source = Annotated[
 Overrides = Annotated[
     list[str] | None, typer.Argument(help="Settings such as train.epochs=3.", show_default=False)
 ]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Delete the run in `output` and start again.")]
 Run = Annotated[str, typer.Argument(help="A run folder, a model folder, or a model's id on the Hub.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Custom = Annotated[

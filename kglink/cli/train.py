@@ -1,13 +1,14 @@
 """`kglink train`."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING
 
-import typer
-
-from kglink.cli.options import Overrides, Source
+from kglink.cli.options import Overrides, Overwrite, Source
 from kglink.cli.output.printing import print_metrics
 from kglink.cli.process import join
 from kglink.support.console import note, warn
+
+if TYPE_CHECKING:
+    from kglink.training.trainer import Trainer
 
 CHECKED_TEXTS = 10_000
 NO_VALIDATION = (
@@ -16,26 +17,25 @@ NO_VALIDATION = (
 )
 
 
-def train(
-    source: Source,
-    overrides: Overrides = None,
-    overwrite: Annotated[
-        bool, typer.Option("--overwrite", help="Delete the run in `output` and start again.")
-    ] = False,
-) -> None:
+def train(source: Source, overrides: Overrides = None, overwrite: Overwrite = False) -> None:
     """Train, then evaluate the best model. The same command again resumes."""
     from kglink.build import build_graph, build_trainer
     from kglink.config import load_config
-    from kglink.training.run import memory_estimate
-    from kglink.training.run.text_checks import text_warnings
 
     config = load_config(source, overrides or ())
     # Before the processes join: an import can take longer than a collective may wait.
     graph = build_graph(config)
-    world = join()
-    trainer = build_trainer(config, graph, overwrite)
+    join()
+    train_and_report(build_trainer(config, graph, overwrite))
+
+
+def train_and_report(trainer: "Trainer") -> None:
+    from kglink.training.preflight import memory_estimate
+    from kglink.training.preflight.text_checks import text_warnings
+
+    world, graph = trainer.world, trainer.graph
     if world.is_main:
-        report, args = trainer.graph.report(), trainer.args
+        report, args = graph.report(), trainer.args
         triples = sum(pair["train"] for pair in report["pairs"].values())
         note(f"{sum(report['entities'].values()):,} entities, {triples:,} stored training triples")
         for pair, first in graph.first_triples().items():

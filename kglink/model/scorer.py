@@ -71,13 +71,17 @@ class Scorer(nn.Module):
             if not names:
                 raise InputError(f"encoders: none is of the type {type!r}, which has {list(encoders[type])}")
             self.views[type] = (type, names)
-        by_ids = all(any(encoders[t][n].abilities.by_id for n in ns) for t, ns in self.views.values())
+        by_ids = self.has_ids(encoders)
         if self.decoder is None:
             plain = self.query or (len(pair.relations) == 1 and pair.head != pair.tail)
             self.decoder = ComplEx() if by_ids else Dot() if plain else MLP()
         if self.normalize is None:
             self.normalize = not by_ids
         self.bind(pair)
+
+    def has_ids(self, encoders: NamedEncoders) -> bool:
+        """Whether it has id vectors on both sides."""
+        return all(any(encoders[t][n].abilities.by_id for n in names) for t, names in self.views.values())
 
     def bind(self, pair: Pair) -> None:
         self.temperature = self.temperature or (0.05 if self.normalize else 1.0)

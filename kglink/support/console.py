@@ -1,10 +1,15 @@
 """Messages for people. They go to standard error, once for a job, and users' text in them stays text."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 from rich.console import Console
 
 from kglink.errors import visible
+
+_silent = ContextVar("silent", default=False)
 
 
 def is_main_process() -> bool:
@@ -12,7 +17,18 @@ def is_main_process() -> bool:
 
 
 def console() -> Console:
-    return Console(stderr=True, quiet=not is_main_process(), markup=False, highlight=False, emoji=False)
+    is_quiet = _silent.get() or not is_main_process()
+    return Console(stderr=True, quiet=is_quiet, markup=False, highlight=False, emoji=False)
+
+
+@contextmanager
+def silenced() -> Iterator[None]:
+    """For work that is only tried out. The real run will have the same to say."""
+    token = _silent.set(True)
+    try:
+        yield
+    finally:
+        _silent.reset(token)
 
 
 def note(message: str) -> None:

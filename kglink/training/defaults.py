@@ -2,11 +2,14 @@
 
 import math
 
+import numpy as np
+
 from kglink.batching.negatives import Count, Negatives
 from kglink.data.echoes import missing_echoes
 from kglink.errors import InputError, suggest
 from kglink.model.link_model import LinkModel
 from kglink.model.losses import Softmax
+from kglink.model.scorer import Scorer
 from kglink.training.arguments import Reranking, TrainingArguments
 from kglink.training.run.automatic import Automatic
 
@@ -25,7 +28,7 @@ def with_defaults(args: TrainingArguments, model: LinkModel, choose: Automatic) 
     # Rates that start higher and fall to 0 need fewer steps, but such a run is not the start of a longer one.
     # So it is done only where the user has no schedule in mind.
     given = [args.epochs, args.max_steps, args.learning_rate.tables, args.learning_rate.relations]
-    is_open = _has_only_ids(model) and not streams and all(value is None for value in given)
+    is_open = _is_led_by_ids(model) and not streams and all(value is None for value in given)
     args.decay = choose("decay", args.decay, "linear" if is_open else "none")
     decays = is_open and args.decay != "none"
     if streams and args.decay != "none" and args.max_steps is None:
@@ -42,7 +45,7 @@ def with_defaults(args: TrainingArguments, model: LinkModel, choose: Automatic) 
     n3, rate = _for_tables(model, triples, decays)
     args.n3 = choose("n3", args.n3, n3)
     # An update of an id vector counts several times over: by itself, and in each layer of messages.
-    chosen = {"tables": round(rate / 4, 3)} if model.link_readers() and _has_only_ids(model) else {}
+    chosen = {"tables": round(rate / 4, 3)} if model.link_readers() and _is_led_by_ids(model) else {}
     rates = {
         part: choose(f"learning_rate.{part}", given, chosen.get(part, rate))
         for part, given in args.learning_rate
@@ -59,9 +62,10 @@ def _for_matching(args: TrainingArguments, model: LinkModel, choose: Automatic) 
     if not any(matched):
         return args.model_copy(update={"rerank": args.rerank or None})
     args = args.model_copy(update={"rerank": Reranking() if args.rerank is None else args.rerank})
+    has_only_ids = all(e.abilities.by_id or e.abilities.reads_links for _, e in model.each_encoder())
     if model.training_triples == 0:
         args.epochs, args.max_steps = 0, None
-    elif len(matched) == 1 and _has_only_ids(model) and args.rerank and args.max_steps is None:
+    elif len(matched) == 1 and has_only_ids and args.rerank and args.max_steps is None:
         args.epochs = choose("epochs", args.epochs, 0)  # The entities that seek a partner have no id vector.
     return args
 
@@ -73,11 +77,14 @@ def _for_tables(model: LinkModel, triples: int, decays: bool) -> tuple[float, fl
     updates must move it. Large steps would drown what other encoders know of it already. Where training
     triples echo each other and the sought ones do not, learning them by heart pays only in training.
     """
-    sparsity = min(2 * sum(model.schema.entities.values()) / triples, 1.0) if triples else 0.1
+    linked = sum(int(np.count_nonzero(own.degree)) for own in model.graph.entities.values())
+    sparsity = min(2 * linked / triples, 1.0) if triples else 0.1
     n3, rate = 0.1 * sparsity**1.25, max(0.3 * sparsity**0.5, 0.05) * (1.5 if decays else 1)
-    if _has_only_ids(model):
+    if _is_led_by_ids(model):
         n3 += 0.1 * missing_echoes(model.graph)
-    return float(f"{n3:.2g}"), round(rate, 2) if _has_only_ids(model) else 0.05
+    if any(_sums_columns(model, scorer) for name in _validated(model) for scorer in model.scorers[name]):
+        rate = max(rate / 3, 0.05)
+    return float(f"{n3:.2g}"), round(rate, 2) if _is_led_by_ids(model) else 0.05
 
 
 def _negatives(args: TrainingArguments, model: LinkModel, choose: Automatic) -> Negatives:
@@ -86,7 +93,7 @@ def _negatives(args: TrainingArguments, model: LinkModel, choose: Automatic) -> 
     With its training answers masked, a query's whole gradient goes to its likeliest other candidates, and
     those are the links that are missing.
     """
-    whole = _has_only_ids(model) and all(isinstance(s.loss, Softmax) for _, s in model.each_scorer())
+    whole = _is_led_by_ids(model) and all(isinstance(s.loss, Softmax) for _, s in model.each_scorer())
     most = UNIFORM_BESIDE_ANSWERS if whole and args.negatives.in_batch is True else None
     uniform = _uniform(args, model, choose, most)
     mask = choose("negatives.mask", args.negatives.mask, not whole)
@@ -94,9 +101,27 @@ def _negatives(args: TrainingArguments, model: LinkModel, choose: Automatic) -> 
     return args.negatives.model_copy(update={"uniform": uniform, "mask": mask, "weighted": weighted})
 
 
-def _has_only_ids(model: LinkModel) -> bool:
-    """Message passing only recombines the other encoders' vectors, so it does not count."""
-    return all(e.abilities.by_id or e.abilities.reads_links for _, e in model.each_encoder())
+def _is_led_by_ids(model: LinkModel) -> bool:
+    """Whether each pair that is validated has a scorer with id vectors on both sides.
+
+    Further encoders and pairs then leave those vectors the settings that they learn best with. A fine-tuned
+    transformer is the exception, as it affords too few steps and negatives for them.
+    """
+    has_ids = all(
+        any(scorer.has_ids(model.encoders) for scorer in model.scorers[name]) for name in _validated(model)
+    )
+    return has_ids and not any(encoder.abilities.fine_tuned for _, encoder in model.each_encoder())
+
+
+def _validated(model: LinkModel) -> list[str]:
+    """The pairs that have validation triples, or else all."""
+    return [name for name in model.scorers if len(model.graph.triples(name, "valid"))] or list(model.scorers)
+
+
+def _sums_columns(model: LinkModel, scorer: Scorer) -> bool:
+    """Whether it adds the vectors of columns to id vectors."""
+    abilities = [model.encoders[t][name].abilities for t, names in scorer.views.values() for name in names]
+    return scorer.has_ids(model.encoders) and not all(own.by_id or own.reads_links for own in abilities)
 
 
 def _uniform(

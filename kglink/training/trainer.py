@@ -15,17 +15,18 @@ from kglink.evaluation.metrics import Metric
 from kglink.model.saving import load_weights
 from kglink.prediction.predictor import LinkPredictor
 from kglink.ranking.evidence.kinds import chosen_sources
-from kglink.support.console import note
+from kglink.support.console import note, warn
 from kglink.training.arguments import TrainingArguments
 from kglink.training.callbacks import Callback
 from kglink.training.loop import Loop
 from kglink.training.optimizer import MakeOptimizer, MakeScheduler
+from kglink.training.preflight.memory_estimate import check_fits, estimate
+from kglink.training.preflight.obstacles import obstacles
 from kglink.training.reporting.display import Display
 from kglink.training.reporting.trackers import Tracker
 from kglink.training.run.automatic import Automatic
 from kglink.training.run.folder import RunFolder
 from kglink.training.run.kept_splits import graph_to_train_on
-from kglink.training.run.memory_estimate import check_fits, estimate
 from kglink.training.run.results import conclude, finished_metrics
 from kglink.training.run.state import State
 from kglink.training.setup import fit_model, resolved_config
@@ -109,6 +110,8 @@ class Trainer:
         note(f"{world.size} process(es) on {world.device.type} in {precision}, set by {self._precision_by}")
         if world.is_main:
             self._automatic.save(run.path)
+            for obstacle in obstacles(self.model, self.args):
+                warn(obstacle)
         if state.resumed_from is not None:
             note(f"resuming {run.path} from step {self.step}")
         config = resolved_config(self.model, self.args, self._config)

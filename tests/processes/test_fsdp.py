@@ -12,7 +12,7 @@ import torch
 import kglink
 from kglink.distributed.sharded import load_tensors
 from kglink.model.fsdp import _layer_classes, shard_backbone
-from kglink.training.run.memory_estimate import estimate
+from kglink.training.preflight.memory_estimate import estimate
 from tests.launch import ROOT, launch
 from tests.processes.fsdp_cases import CASES, LONGER, answers, run_cases, train
 from tests.toy import toy_trainer

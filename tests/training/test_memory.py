@@ -8,7 +8,7 @@ from kglink.model.link_model import LinkModel
 from kglink.ranking.evidence.paths import Paths
 from kglink.training.gradients import Gradients
 from kglink.training.optimizer import Optimizers
-from kglink.training.run import memory_estimate as memory
+from kglink.training.preflight import memory_estimate as memory
 from tests.toy import toy_trainer, write_table
 
 

@@ -244,7 +244,7 @@ def test_a_run_keeps_its_automatic_values_when_the_rules_change(runs, tmp_path, 
     for other in {"checkpoints/automatic.json", "config.yaml"} - {record}:
         (run / other).unlink()
     monkeypatch.setattr("kglink.training.defaults._for_tables", lambda *_: (0.5, 0.9))
-    monkeypatch.setattr("kglink.training.defaults._has_only_ids", lambda _: True)
+    monkeypatch.setattr("kglink.training.defaults._is_led_by_ids", lambda _: True)
     monkeypatch.setattr("kglink.training.defaults._epochs_between_validations", lambda *_: 7)
     monkeypatch.setattr("kglink.model.link_model.DEFAULT_DIM", 32)
     fresh = shutil.copytree(run, tmp_path / "fresh")

@@ -16,7 +16,7 @@ from kglink.model.calls import Call
 from kglink.model.encoders.links import message_kernels
 from kglink.model.encoders.links.relational_layer import RelationalLayer
 from kglink.ranking import linked
-from kglink.training.run import memory_estimate
+from kglink.training.preflight import memory_estimate
 from tests.answering import links_of
 from tests.faults import assert_same_run, fault
 from tests.linked_toy import plain_vectors, write_linked

@@ -1,4 +1,4 @@
-"""What can be said of a run before it starts, beyond the graph's own report."""
+"""Texts that an encoder cannot read, or not whole."""
 
 from kglink.model.encoders.inputs import slices
 from kglink.model.link_model import LinkModel

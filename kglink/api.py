@@ -44,3 +44,4 @@ from kglink.schema import Schema as Schema
 from kglink.training.arguments import TrainingArguments as TrainingArguments
 from kglink.training.callbacks import Callback as Callback
 from kglink.training.trainer import Trainer as Trainer
+from kglink.tuning.auto.course import auto as auto

@@ -1,7 +1,7 @@
 """From a config to a graph, a model and a trainer."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 
@@ -19,6 +19,8 @@ from kglink.support.hashing import seed_of
 from kglink.training.arguments import TrainingArguments
 from kglink.training.callbacks import Callback
 from kglink.training.trainer import Trainer
+
+AnyTrainer = TypeVar("AnyTrainer", bound=Trainer)
 
 
 def build_graph(config: Config, strict: bool = True) -> Graph:
@@ -58,7 +60,11 @@ def build_arguments(config: Config, overwrite: bool = False) -> TrainingArgument
 
 
 def build_trainer(config: Config, graph: Graph, overwrite: bool = False) -> Trainer:
-    return Trainer(
+    return build_as(Trainer, config, graph, overwrite)
+
+
+def build_as(kind: type[AnyTrainer], config: Config, graph: Graph, overwrite: bool = False) -> AnyTrainer:
+    return kind(
         build_model(config, graph),
         graph,
         build_arguments(config, overwrite),

@@ -166,6 +166,15 @@ def load_config(source: str | os.PathLike[str], overrides: Sequence[str] = ()) -
     return config
 
 
+def settings_alone(overrides: Sequence[str]) -> Config:
+    """For a graph that is made already."""
+    values: dict[str, Any] = {"output": "runs/kglink"}
+    for override in overrides:
+        _override(values, override)
+    _refuse_misplaced(values)
+    return Config.parse(values)
+
+
 def _stands_for_its_config(folder: Path) -> bool:
     """A file such as `train.tsv` makes a folder a data set, but a `train.log` does not make a run one."""
     if not any(folder.glob("train*")):

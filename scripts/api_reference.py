@@ -30,7 +30,7 @@ SECTIONS = {
     "Encoders": "Encoder Encoded Embedding Transformer Ngrams Features Neighbours",
     "Decoders": "Decoder Dot DistMult ComplEx TransE RotatE Rescal MLP",
     "Losses": "Loss Softmax Margin Adversarial",
-    "Training": "Trainer TrainingArguments Negatives Callback Metric",
+    "Training": "auto Trainer TrainingArguments Negatives Callback Metric",
     "The second stage": "Evidence Queries Reason",
     "A loop of your own": "World Sampler Collate Batch share_candidates encode_catalogue Catalogue evaluate",
     "Errors": "KglinkError InputError Interrupted",

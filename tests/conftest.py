@@ -1,4 +1,5 @@
 import os
+import tempfile
 
 import pytest
 
@@ -7,6 +8,8 @@ from tests.toy import tiny_transformer, write_toy
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # Tests run side by side, on tensors too small for threads.
 os.environ["HF_HUB_OFFLINE"] = "1"  # A path that is missing can look like an id on the Hub.
+# `auto` would use a pretrained model that happens to be in the user's cache.
+os.environ["HF_HOME"] = f"{tempfile.gettempdir()}/kglink-tests-hub-{os.getuid()}"
 
 
 def pytest_collection_finish():

@@ -47,6 +47,8 @@ def run_command(command):
 
     A plain `kglink` command runs in this process, as most of its time would go to importing torch.
     """
+    if command.startswith("kglink auto "):
+        command += " --minutes 0.25"  # The last one counts.
     if command.startswith("kglink ") and not re.search(r"[|<>&;$*]", command):
         result = invoke(*shlex.split(command, comments=True)[1:])
         assert result.exit_code == 0, f"{command}\n{result.output}"

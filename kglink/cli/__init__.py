@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from kglink.cli import (
+    auto,
     compare,
     embed,
     evaluate,
@@ -33,6 +34,7 @@ WITH_OVERRIDES = {"ignore_unknown_options": True}
 
 app.command()(example.example)
 app.command(context_settings=WITH_OVERRIDES)(inspect.inspect)
+app.command(context_settings=WITH_OVERRIDES)(auto.auto)
 app.command(context_settings=WITH_OVERRIDES)(train.train)
 app.command(context_settings=WITH_OVERRIDES)(tune.tune)
 app.command()(evaluate.evaluate)

@@ -83,6 +83,37 @@ class Rehearsal(Graph):
         return {"train": train, "valid": valid, "test": valid[:0]}
 
 
+class WithoutTest(Graph):
+    """`graph` with no test triples, not even as a filter of ranks. It shares what `graph` keeps on disk."""
+
+    def __init__(self, graph: Graph) -> None:
+        super().__init__(graph.folder, graph._streams, graph._new_entities, graph._added)
+        self._known: dict[tuple[str, Side], KnownAnswers] = {}
+
+    def triples(self, pair: str, split: Split) -> np.ndarray:
+        return _unless_test(super().triples(pair, split), split)
+
+    def false_triples(self, pair: str, split: Split) -> np.ndarray:
+        return _unless_test(super().false_triples(pair, split), split)
+
+    def times(self, pair: str, split: Split) -> np.ndarray | None:
+        times = super().times(pair, split)
+        return None if times is None else _unless_test(times, split)
+
+    def known(self, pair: str, side: Side, which: Which) -> KnownAnswers:
+        if which != "all":
+            return super().known(pair, side, which)
+        if (pair, side) not in self._known:
+            valid = self.triples(pair, "valid")
+            of_valid = KnownAnswers.in_triples(self.schema, self.schema.pairs[pair], side, valid)
+            self._known[pair, side] = self.known(pair, side, "train") | of_valid
+        return self._known[pair, side]
+
+
+def _unless_test(rows: np.ndarray, split: Split) -> np.ndarray:
+    return rows[:0] if split == "test" else rows
+
+
 def rows_to_hold_out(graph: Graph, pair: str, share: float, draw: int = 0) -> np.ndarray:
     """Sorted rows of about that share of a pair's training triples: the latest if they have times."""
     count, times = len(graph.triples(pair, "train")), graph.times(pair, "train")

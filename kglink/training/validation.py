@@ -13,7 +13,7 @@ from kglink.distributed.sharded import Sharded
 from kglink.errors import InputError
 from kglink.evaluation.calibration.classification import classification_metrics, fit_classifier
 from kglink.evaluation.calibration.weight_fitting import fit_score_weights
-from kglink.evaluation.evaluator import evaluate
+from kglink.evaluation.evaluator import Evaluation, evaluate
 from kglink.evaluation.lists import lengths_in
 from kglink.evaluation.metrics import Metric, look_up
 from kglink.model.encoders.catalogue_pass import tokens_at_once
@@ -52,13 +52,7 @@ class Validation:
     def run(self) -> dict[str, Any]:
         """Evaluate, keep the weights if they are the best so far, and stop early if patience is up."""
         progress, checkpoints = self.state.progress, self.state.checkpoints
-        self.state.align_buffers()
-        with self.model.eval().catalogue() as catalogue:
-            # The model does not keep these weights, or validation triples would reach mining through them.
-            sample, by_relation = self.args.eval_sample, self.args.mix.by_relation
-            weights = fit_score_weights(catalogue, by_relation=by_relation, sample=sample)
-            mixed = catalogue.with_weights(weights)
-            metrics = self._measure(mixed, "valid", sample)
+        metrics = self.evaluate(self.args.eval_sample).metrics
         value = look_up(metrics, self.args.monitor)
         if progress.best_value is None or self.sign * value > self.sign * progress.best_value:
             name = checkpoints.publish("best", progress.step, partial(save_weights, self.model, frozen=False))
@@ -70,11 +64,19 @@ class Validation:
             progress.stopped_early |= self.args.patience is not None and progress.stale >= self.args.patience
         return metrics
 
-    def _measure(self, catalogue: ModelCatalogue, split: Split, sample: int | None) -> dict[str, Any]:
+    def evaluate(self, sample: int | None) -> Evaluation:
+        """The model as it is now, with its scorers mixed."""
+        self.state.align_buffers()
+        with self.model.eval().catalogue() as catalogue:
+            # The model does not keep these weights, or validation triples would reach mining through them.
+            weights = fit_score_weights(catalogue, by_relation=self.args.mix.by_relation, sample=sample)
+            return self._measure(catalogue.with_weights(weights), "valid", sample)
+
+    def _measure(self, catalogue: ModelCatalogue, split: Split, sample: int | None) -> Evaluation:
         """The ranks, and of what takes a further pass only that which `monitor` names."""
         monitor = self.args.monitor
         lists = lengths_in(monitor)
-        metrics = evaluate(catalogue, split, sample=sample, metrics=self.metrics, lists=lists).metrics
+        evaluation = evaluate(catalogue, split, sample=sample, metrics=self.metrics, lists=lists)
         if monitor.removeprefix("classification.") in ("auroc", "average_precision"):
             graph = catalogue.graph
             pairs = [
@@ -85,17 +87,17 @@ class Validation:
                 raise InputError(
                     f"train.monitor: {monitor} needs validation triples, both true and false ones"
                 )
-            metrics["classification"] = found
-        return metrics
+            evaluation.metrics["classification"] = found
+        return evaluation
 
     def sanity_check(self) -> None:
         """Evaluate a few queries, so that a failure shows before the first epoch and not after the last."""
         if self.splits:
-            catalogue = ModelCatalogue(self.model.eval(), self._stand_ins())
+            catalogue = ModelCatalogue(self.model.eval(), self.stand_ins())
             # A monitor such as `by_relation.NAME.mrr` needs a query of its group among those of a validation.
             is_of_group = self.args.monitor.startswith("by_")
             sample = self.args.eval_sample if is_of_group else 2 * QUERY_CHUNK
-            metrics = self._measure(catalogue, self.splits[0], sample)
+            metrics = self._measure(catalogue, self.splits[0], sample).metrics
             try:
                 look_up(metrics, self.args.monitor)
             except InputError as error:
@@ -105,7 +107,7 @@ class Validation:
                 raise
 
     @torch.no_grad()
-    def _stand_ins(self) -> dict[tuple[str, str], Sharded]:
+    def stand_ins(self) -> dict[tuple[str, str], Sharded]:
         """Where a whole pass of a transformer is slow: encode its dearest block, and make up vectors."""
         model, world, stand_ins = self.model, self.model.world, {}
         for type, encoder in model.each_encoder():

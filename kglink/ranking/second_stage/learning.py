@@ -56,7 +56,7 @@ def fit_second_stage(
     sources = [source.fit(graph, world, pair) for source in unfitted]
     for source in sources:
         record_of(source)  # One that cannot be saved is refused before the work is done.
-    of_valid = joined(list(_validation_examples(catalogue, pair, rows, sources, size)))
+    of_valid = joined(list(validation_examples(catalogue, pair, rows, sources, size)))
     learned = np.unique(np.concatenate([keys for _, keys, *_ in distinct_queries(pair, valid[rows])]))
     # A training link that is held out at random has its own future around it.
     from_valid = len(learned) >= ENOUGH_QUERIES or bool(pair.time)
@@ -101,7 +101,7 @@ def examples_of(
         yield from _examples(world, Queries(graph, pair, side, given, relations), answers, maker(side))
 
 
-def _validation_examples(
+def validation_examples(
     catalogue: Catalogue, pair: Pair, rows: np.ndarray, sources: Sequence[Evidence], size: int
 ) -> Iterator[Examples]:
     """Each query of these validation triples is described by the links that it may see."""

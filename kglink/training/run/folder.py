@@ -27,6 +27,7 @@ from kglink.support.files import (
 from kglink.support.yaml_reader import dump_yaml
 
 HISTORY, PLACE = "history.jsonl", ".place"
+SEARCH, TRIALS = "checkpoints/search.json", "trials.md"  # Of `kglink auto`.
 ENTRIES = ("metrics.json", "checkpoints", "model", HISTORY, "config.yaml", "report.html", "trackers", "wandb")
 
 
@@ -100,7 +101,8 @@ class RunFolder:
         self.world.barrier()
 
     def _delete(self) -> None:
-        for entry in [*(self.path / name for name in ENTRIES), set_aside(self.model)]:
+        names = [TRIALS, *ENTRIES] if (self.path / SEARCH).exists() else ENTRIES
+        for entry in [*(self.path / name for name in names), set_aside(self.model)]:
             if entry.is_dir() and not entry.is_symlink():
                 shutil.rmtree(entry)
             else:

@@ -9,7 +9,7 @@ from kglink.data.graph import Graph
 from kglink.data.history.timetable import Asked, Timetable
 from kglink.data.known import KnownAnswers
 from kglink.data.store import hash_of
-from kglink.ranking.evidence.words.fields import all_text, fields_of
+from kglink.ranking.evidence.words.fields import Field, all_text, fields_of
 from kglink.ranking.evidence.words.term_sets import term_sets
 from kglink.ranking.evidence.words.term_space import TermSpace
 from kglink.ranking.evidence.words.word_overlap import SIDES, links_share_words
@@ -44,8 +44,13 @@ def _index(graph: Graph, pair: Pair) -> Indexed | None:
     fits = all(own.has_all_columns and own.table.nbytes <= MOST_BYTES for own in types.values())
     if not (fits and links_share_words(graph, pair)):
         return None
-    texts = {side: all_text(own.table, fields_of(graph, own.type)) for side, own in types.items()}
+    texts = {side: all_text(own.table, _worded(fields_of(graph, own.type))) for side, own in types.items()}
     return Indexed(TermSpace({side: term_sets(own, "grams") for side, own in texts.items()}), {})
+
+
+def _worded(fields: list[Field]) -> list[Field]:
+    """The digits of a price or a count are noise beside words."""
+    return [field for field in fields if field.kind != "number"] or fields
 
 
 class WordCosine:

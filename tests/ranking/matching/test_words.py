@@ -105,6 +105,12 @@ def test_columns_are_paired_by_content_and_values_by_closeness():
     assert (feature(graph, pair, "born=dob.value.equal") == (born[:, None] == born)).all()
 
 
+def test_a_name_that_opens_a_text_is_found_in_a_sentence():
+    senses = ["bank, sloping land beside a river", "walk, to go along a sloping way beside a river", "shore"]
+    graph, pair = graph_of({"sentence": ["we sat on the bank beside a river"]}, {"definition": senses})
+    assert feature(graph, pair, "tail_opening.grams.share_of_tail")[0] == pytest.approx([1, 0, 0], abs=0.01)
+
+
 def test_numbers_are_read_in_any_spelling():
     table = pa.table({"price": ["12.50", "$1,299.5", "n/a", None, "ask us", "-3", "12.50"]})
     wanted = [12.5, 1299.5, np.nan, np.nan, np.nan, -3, 12.5]

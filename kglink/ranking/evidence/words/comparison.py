@@ -5,6 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from kglink.ranking.evidence.words.fields import Field, all_text
 from kglink.ranking.evidence.words.term_sets import Terms, term_sets
@@ -14,16 +15,21 @@ from kglink.schema import Side
 Tables = Mapping[Side, pa.Table]
 ALL_TEXT = "all_text"
 OF_ALL_TEXT: tuple[Terms, ...] = ("grams", "words", "codes")
+OPENING = r"(?s)^\s*((?:[^\s,;:(]+\s*){0,4}).*"  # Up to four words, before the first comma or the like.
 OF_TERMS = ("cosine", "share_of_head", "share_of_tail", "shared", "filled")
 OF_VALUES = ("equal", "near", "close", "filled")
 
 
 class View(NamedTuple):
-    """One comparison: of the `terms` of some `fields` on each side, or else of two fields' values."""
+    """One comparison: of the `terms` of some `fields` on each side, or else of two fields' values.
+
+    Of the side in `opening`, it reads only how the text opens.
+    """
 
     name: str
     fields: Mapping[Side, Sequence[Field]]
     terms: Terms | None
+    opening: Side | None = None
 
     @property
     def names(self) -> list[str]:
@@ -35,6 +41,9 @@ class View(NamedTuple):
 def views_of(fields: Mapping[Side, Sequence[Field]], pairs: Sequence[Sequence[int]]) -> Iterator[View]:
     """All text against all text, which survives values in the wrong column, and then each pair of columns."""
     yield from (View(ALL_TEXT, fields, terms) for terms in OF_ALL_TEXT)
+    for side, (first, *others) in ((side, own) for side, own in fields.items() if own):
+        if first.kind == "text" and not others:  # With no column for it, a name usually opens the text.
+            yield View(f"{side}_opening", fields, "grams", side)
     for head, tail in pairs:
         one, other = fields["head"][head], fields["tail"][tail]
         name = f"{one.column}={other.column}"
@@ -106,11 +115,14 @@ class Comparison:
 
 def _sets(view: View, tables: Tables) -> dict:
     assert view.terms
-    return {side: term_sets(all_text(table, view.fields[side]), view.terms) for side, table in tables.items()}
+    texts = {side: all_text(table, view.fields[side]) for side, table in tables.items()}
+    if view.opening:
+        texts[view.opening] = pc.replace_substring_regex(texts[view.opening], OPENING, r"\1")
+    return {side: term_sets(own, view.terms) for side, own in texts.items()}
 
 
 def _values(view: View, tables: Tables) -> Values:
-    of = {side: view.fields[side][0].values(table) for side, table in tables.items()}
+    of = {side: view.fields[side][0].values(table).clip(-1e150, 1e150) for side, table in tables.items()}
     known = np.concatenate([own[~np.isnan(own)] for own in of.values()])
     spread = float(np.subtract(*np.quantile(known, [0.75, 0.25]))) if len(known) else 0
     return Values(of, spread or 1.0)

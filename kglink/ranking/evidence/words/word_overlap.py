@@ -1,7 +1,7 @@
 """The source of the kind `word_overlap`. See docs/second-stage.md."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from typing import Any, Self, cast
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -10,7 +10,7 @@ from kglink.data.graph import Graph
 from kglink.distributed.world import World
 from kglink.errors import InputError
 from kglink.ranking.evidence.base import Evidence, Queries, Reason
-from kglink.ranking.evidence.words.comparison import ALL_TEXT, OF_ALL_TEXT, Comparison, Tables, views_of
+from kglink.ranking.evidence.words.comparison import ALL_TEXT, Comparison, Tables, views_of
 from kglink.ranking.evidence.words.fields import (
     SAMPLE,
     Field,
@@ -27,10 +27,9 @@ from kglink.support.hashing import seed_of
 
 SIDES: tuple[Side, ...] = ("head", "tail")
 PROPOSED, SHOWN = 32, 8
-SEARCHED, BUDGET = (
-    (48, 24, 12),
-    4000,
-)  # Candidates of each search in all text, and the holders that it visits.
+# How many candidates a search finds, and the weight of its cosine in their order.
+SEARCHES = {"grams": (48, 2), "words": (24, 1), "codes": (12, 1)}
+BUDGET = 4000  # The entries of the index that a search visits.
 FEWEST_LINKS, LEAST_LIFT = 30, 0.03
 # No link changes a fit, so the folds of a stage share one.
 _FITTED: WeakValueDictionary[str, Any] = WeakValueDictionary()
@@ -77,8 +76,18 @@ class WordOverlap(Evidence):
 
     def nearest(self, queries: Queries, count: int) -> np.ndarray:
         """Candidates [m, count], then -1: of those that share rare terms, the most alike in all text."""
-        pair, given, side, spaces = queries.pair, queries.given, _side(queries), self._spaces(queries)
-        found = [own.nearest(side, given, k, BUDGET) for own, k in zip(spaces, SEARCHED, strict=True)]
+        pair, given, side, parts = (
+            queries.pair,
+            queries.given,
+            _side(queries),
+            self._comparison(queries).parts,
+        )
+        searches = [
+            (cast(TermSpace, part), *SEARCHES[view.terms])
+            for view, part in zip(self.views, parts, strict=True)
+            if view.terms and (view.name == ALL_TEXT or view.opening == side)
+        ]
+        found = [space.nearest(side, given, wanted, BUDGET) for space, wanted, _ in searches]
         ids = np.sort(np.hstack(found))
         is_new = (
             (ids >= 0)
@@ -86,7 +95,7 @@ class WordOverlap(Evidence):
             & ((ids != given[:, None]) | (pair.head != pair.tail))
         )
         ids, likeness = ids * is_new, np.zeros(ids.shape)
-        for space, weight in zip(spaces, (2, 1, 1), strict=True):
+        for space, _, weight in searches:
             masses = space.masses[pair.opposite(side)][given, None] * space.masses[side][ids]
             likeness += weight * space.shared(side, given, ids) / np.sqrt(masses.clip(min=1))
         order = np.argsort(np.where(is_new, -likeness, 1), axis=1, kind="stable")[:, :count]
@@ -105,7 +114,7 @@ class WordOverlap(Evidence):
         values = dict(zip(self.names, self.features(query, np.array([[candidate]]))[0, 0], strict=True))
         for view in self.views:
             one, other = (view.fields[side][0].column for side in SIDES)
-            if view.terms == "grams" and (cosine := values[view.names[0]]) >= 0.1:
+            if view.terms == "grams" and not view.opening and (cosine := values[view.names[0]]) >= 0.1:
                 what = (
                     "All their text has"
                     if view.name == ALL_TEXT
@@ -121,9 +130,6 @@ class WordOverlap(Evidence):
     @classmethod
     def load(cls, record: Mapping[str, Any]) -> Self:
         return cls(**record)
-
-    def _spaces(self, queries: Queries) -> Sequence[Any]:
-        return self._comparison(queries).parts[: len(OF_ALL_TEXT)]
 
     def _comparison(self, queries: Queries) -> Comparison:
         tables = self._tables(queries)

@@ -4,7 +4,8 @@ from typing import Annotated
 
 import typer
 
-from kglink.cli import (
+from kglink.cli import process
+from kglink.cli.commands import (
     auto,
     compare,
     embed,
@@ -13,7 +14,6 @@ from kglink.cli import (
     explain,
     inspect,
     predict,
-    process,
     score,
     similar,
     train,

@@ -89,7 +89,7 @@ def private_kb(process: psutil.Process) -> int:
 
 if __name__ == "__main__":
     from kglink.build import build_graph
-    from kglink.cli.train import train
+    from kglink.cli.commands.train import train
     from kglink.config import load_config
 
     began = time.perf_counter()

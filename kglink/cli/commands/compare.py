@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from kglink.cli.evaluate import list_lengths, metrics_among
+from kglink.cli.commands.evaluate import list_lengths, metrics_among
 from kglink.cli.loading import import_custom, load
 from kglink.cli.options import Custom, Json, file
 from kglink.cli.output.printing import print_json, print_line, print_table

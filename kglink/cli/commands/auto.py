@@ -5,10 +5,10 @@ from typing import Annotated
 
 import typer
 
+from kglink.cli.commands.train import train_and_report
 from kglink.cli.options import Overrides, Overwrite, Source
 from kglink.cli.output.printing import print_table
 from kglink.cli.process import join
-from kglink.cli.train import train_and_report
 from kglink.support.console import note
 
 

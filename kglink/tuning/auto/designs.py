@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from kglink.config import Config
 from kglink.data.graph import Graph
 from kglink.model.encoders.contents import Contents
@@ -14,7 +16,7 @@ IDS: Spec = {"kind": "embedding"}
 OTHER_IDS: Spec = {"kind": "embedding", "name": "beside_columns"}
 NGRAMS: Spec = {"kind": "ngrams", "share": "text"}
 MESSAGES: Spec = {"kind": "neighbours", "layers": 2, "fanout": [15, 5]}
-MOSTLY, SOME = 0.5, 0.05  # Shares of unseen entities.
+MOSTLY, SOME = 0.5, 0.15  # Shares of unseen entities.
 SPARSE = 10  # Links of an entity. With more, sampled neighbours cost much and add little to id vectors.
 
 
@@ -73,7 +75,8 @@ def _designs(config: Config, graph: Graph, survey: Survey, language_model: Spec 
     if unseen >= SOME or len(designs) == 1:
         designs += summed[:1]
     links = 2 * sum(len(graph.triples(name, "train")) for name in graph.schema.pairs)
-    if 0 < links < SPARSE * sum(graph.schema.entities.values()) and not _scorers_given(config):
+    linked = sum(np.count_nonzero(own.degree) for own in graph.entities.values())
+    if 0 < links < SPARSE * linked and not _scorers_given(config):
         designs.append(maker.with_messages("messages over columns"))
     return designs
 

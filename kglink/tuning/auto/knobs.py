@@ -20,8 +20,10 @@ class Knob(NamedTuple):
 def knobs_of(trial: Trial, config: Config) -> dict[str, Knob]:
     """Those that the trial's model has and its `config` leaves open, the most important first."""
     args, model = trial.args, trial.model
-    rates: dict[Keys, float] = {("train", "learning_rate", part): rate for part, rate in args.learning_rate}
-    of_adagrad = {keys: rate for keys, rate in rates.items() if keys[-1] in ("tables", "relations")}
+    rates: dict[Keys, float] = {
+        ("train", "learning_rate", part): rate for part, rate in args.learning_rate if rate
+    }
+    of_adagrad = {keys: rate for keys, rate in rates.items() if keys[-1] in ("tables", "words", "relations")}
     of_adamw = {keys: rate for keys, rate in rates.items() if keys[-1] == "networks"}
     temperatures: dict[Keys, float] = {}
     for name, scorers in model.scorers.items():

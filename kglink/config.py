@@ -14,7 +14,7 @@ from kglink.errors import InputError
 from kglink.model.encoders.text.queries import Query
 from kglink.support.settings import Settings
 from kglink.support.yaml_reader import MAX_DEPTH, parse_yaml, read_yaml
-from kglink.training.arguments import TrainSettings, WandbSettings
+from kglink.training.arguments import TrainSettings, WandbSettings, for_all_parts
 from kglink.training.run.folder import is_run, last_place
 
 PATH_KEYS = ("data_dir", "output", "train.warm_start")
@@ -241,6 +241,8 @@ def _override(values: dict[str, Any], override: str) -> None:
         inner = holder[place] if isinstance(holder, list) else holder.get(place)
         if isinstance(inner, str) and (part in ("decoder", "loss") or isinstance(holder, list)):
             inner = {"kind": inner}
+        if part == "learning_rate" and isinstance(inner, int | float):
+            inner = for_all_parts(inner)
         holder[place] = holder = inner if isinstance(inner, dict | list) else {}
 
 

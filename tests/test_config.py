@@ -32,6 +32,13 @@ def test_overrides(tmp_path):
     assert config.pairs["p"].decoder.model_dump() == {"kind": "transe", "norm": 1}
 
 
+def test_an_override_of_one_rate_keeps_the_number_that_stood_for_all(tmp_path):
+    rates = load(
+        tmp_path, PAIRS, "train.learning_rate=0.5", "train.learning_rate.tables=2"
+    ).train.learning_rate
+    assert (rates.tables, rates.relations, rates.networks) == (2, 0.5, 0.5)
+
+
 def test_one_column_of_an_encoder_needs_no_list(tmp_path):
     text = PAIRS + "entities:\n  a: {encoders: {kind: ngrams, columns: title}}\n  b: {encoders: [features]}"
     config = load(tmp_path, text, "entities.b.encoders.0.columns=2024")

@@ -24,6 +24,11 @@ class LearningRates(Settings):
     relations: NonNegativeFloat | None = None
     networks: NonNegativeFloat = 1e-3
     transformer: NonNegativeFloat = 5e-5
+    words: NonNegativeFloat | None = None  # For tables that hold no id vectors. By default `tables`.
+
+
+def for_all_parts(rate: float) -> dict[str, float]:
+    return {part: rate for part in LearningRates.model_fields if part != "words"}
 
 
 class Mining(Settings):
@@ -126,7 +131,7 @@ class TrainSettings(Settings):
     @pydantic.field_validator("learning_rate", mode="before")
     @classmethod
     def _one_for_all(cls, value: Any) -> Any:
-        return dict.fromkeys(LearningRates.model_fields, value) if isinstance(value, int | float) else value
+        return for_all_parts(value) if isinstance(value, int | float) else value
 
 
 class TrainingArguments(TrainSettings):

@@ -6,16 +6,17 @@ import numpy as np
 
 from kglink.batching.negatives import Count, Negatives
 from kglink.data.echoes import missing_echoes
+from kglink.data.entities import Entities
 from kglink.errors import InputError, suggest
 from kglink.model.link_model import LinkModel
 from kglink.model.losses import Softmax
-from kglink.model.scorer import Scorer
 from kglink.training.arguments import Reranking, TrainingArguments
 from kglink.training.run.automatic import Automatic
 
 # About the number of updates after which validation stops improving on graphs of up to a million triples.
 STEPS, STEPS_DECAYING, STEPS_FINE_TUNING = 2500, 2200, 300
 UNIFORM_BESIDE_ANSWERS = 512  # For id vectors. Their pool also has the step's answers, about twice as many.
+RATE_OF_COLUMNS = 0.05
 
 
 def with_defaults(args: TrainingArguments, model: LinkModel, choose: Automatic) -> TrainingArguments:
@@ -49,7 +50,16 @@ def with_defaults(args: TrainingArguments, model: LinkModel, choose: Automatic) 
     rates = {
         part: choose(f"learning_rate.{part}", given, chosen.get(part, rate))
         for part, given in args.learning_rate
+        if part != "words"
     }
+    # The large steps of id vectors would drown what the words know. A run that began without this goes on so.
+    has_words = any(e.abilities.table_rows and not e.abilities.by_id for _, e in model.each_encoder())
+    is_apart = (
+        has_words and _is_led_by_ids(model) and args.learning_rate.tables is None and not choose.is_resumed
+    )
+    rates["words"] = choose(
+        "learning_rate.words", args.learning_rate.words, RATE_OF_COLUMNS if is_apart else None
+    )
     args.learning_rate = args.learning_rate.model_copy(update=rates)
     between = 1 if streams or fine_tuning else _epochs_between_validations(args, model)
     args.eval_epochs = choose("eval_epochs", args.eval_epochs, between)
@@ -74,17 +84,20 @@ def _for_tables(model: LinkModel, triples: int, decays: bool) -> tuple[float, fl
     """The weight of N3, and Adagrad's learning rate.
 
     The fewer triples an entity has, the more its vector must be held back, and the further each of its few
-    updates must move it. Large steps would drown what other encoders know of it already. Where training
-    triples echo each other and the sought ones do not, learning them by heart pays only in training.
+    updates must move it. Where training triples echo each other and the sought ones do not, learning them
+    by heart pays only in training.
     """
-    linked = sum(int(np.count_nonzero(own.degree)) for own in model.graph.entities.values())
+    linked = sum(map(_linked, model.graph.entities.values()))
     sparsity = min(2 * linked / triples, 1.0) if triples else 0.1
     n3, rate = 0.1 * sparsity**1.25, max(0.3 * sparsity**0.5, 0.05) * (1.5 if decays else 1)
     if _is_led_by_ids(model):
         n3 += 0.1 * missing_echoes(model.graph)
-    if any(_sums_columns(model, scorer) for name in _validated(model) for scorer in model.scorers[name]):
-        rate = max(rate / 3, 0.05)
-    return float(f"{n3:.2g}"), round(rate, 2) if _is_led_by_ids(model) else 0.05
+    return float(f"{n3:.2g}"), round(rate, 2) if _is_led_by_ids(model) else RATE_OF_COLUMNS
+
+
+def _linked(entities: Entities) -> int:
+    """A table may list many entities that have no link. Without one, a type has only those of the links."""
+    return int(np.count_nonzero(entities.degree)) if entities.table.num_columns > 1 else len(entities)
 
 
 def _negatives(args: TrainingArguments, model: LinkModel, choose: Automatic) -> Negatives:
@@ -116,12 +129,6 @@ def _is_led_by_ids(model: LinkModel) -> bool:
 def _validated(model: LinkModel) -> list[str]:
     """The pairs that have validation triples, or else all."""
     return [name for name in model.scorers if len(model.graph.triples(name, "valid"))] or list(model.scorers)
-
-
-def _sums_columns(model: LinkModel, scorer: Scorer) -> bool:
-    """Whether it adds the vectors of columns to id vectors."""
-    abilities = [model.encoders[t][name].abilities for t, names in scorer.views.values() for name in names]
-    return scorer.has_ids(model.encoders) and not all(own.by_id or own.reads_links for own in abilities)
 
 
 def _uniform(

@@ -46,6 +46,8 @@ class Optimizers:
         shapes = dict.fromkeys(weight.shape[1:] for weight in relations.values())
         self.alike_relations = [[n for n, w in relations.items() if w.shape[1:] == shape] for shape in shapes]
         self.table_squares = {k: Sharded.zeros(t.count, (t.dim,), world) for k, t in gradients.tables.items()}
+        by_id = {key: group[0][1].abilities.by_id for key, group in gradients.model.sharing().items()}
+        self.table_parts = {key: "tables" if by_id[key] else "words" for key in gradients.tables}
         groups = [{"params": [*named.values()], "part": part} for part, named in by_part.items() if named]
         if make and not groups:
             raise InputError("optimizer: the model has no dense weights to train")
@@ -82,10 +84,11 @@ class Optimizers:
                 prepared.step()
         if step == 1 and not all(map(_is_savable, self.dense.state.items())):
             raise InputError("optimizer: a checkpoint can hold only tensors and numbers, for each weight")
-        rates = {part: factor * rate for part, rate in self.args.learning_rate}
+        rates = {part: factor * rate for part, rate in self.args.learning_rate if rate is not None}
+        rates.setdefault("words", rates["tables"])
         for key, (slots, gradient) in reduced.rows.items():
             rows, squares = self.gradients.tables[key].rows.local, self.table_squares[key].local
-            _adagrad(rows, squares, slots, reduced.unscaled(gradient), rates["tables"])
+            _adagrad(rows, squares, slots, reduced.unscaled(gradient), rates[self.table_parts[key]])
         for names in self.alike_relations:  # As one matrix, however many pairs there are.
             weights = [self.gradients.weights[name] for name in names]
             sums = [self.relation_squares[name] for name in names]

@@ -74,7 +74,28 @@ def test_a_further_encoder_or_pair_leaves_id_vectors_their_settings(config):
         return args.negatives.mask, args.negatives.weighted, args.decay, args.n3, args.learning_rate.tables
 
     context = "pairs.q={head: a, tail: c, file: links.csv, split: none}"
-    *same, rate = settings("entities.b.encoders=[embedding, ngrams]")
-    assert tuple(same) == settings()[:4] and rate == pytest.approx(settings()[4] / 3, abs=0.01)
+    assert settings("entities.b.encoders=[embedding, ngrams]") == settings()
     assert settings(context, "entities.c={file: b.csv, encoders: ngrams}")[:3] == settings()[:3]
     assert settings("entities.b.encoders=[ngrams]")[:3] != settings()[:3]
+
+
+def test_words_beside_id_vectors_have_a_rate_of_their_own(config, tmp_path):
+    def largest_changes(name, *overrides):
+        given = [
+            "entities.b.encoders=[embedding, ngrams]",
+            "train.decay=none",
+            "wandb.mode=disabled",
+            *overrides,
+        ]
+        tables = []
+        for steps in (0, 1):
+            trainer = trainer_of(
+                config, *given, f"output={tmp_path}/{name}{steps}", f"train.max_steps={steps}"
+            )
+            trainer.train()
+            tables.append([table.rows.local for table in trainer.model.tables().values()])
+        return [float((after - before).abs().max()) for before, after in zip(*tables, strict=True)]
+
+    # Adagrad's first step is about as long as its rate.
+    assert largest_changes("open") == pytest.approx([0.3, 0.3, 0.05], rel=0.05)
+    assert largest_changes("given", "train.learning_rate.tables=0.2") == pytest.approx([0.2] * 3, rel=0.05)

@@ -1,17 +1,16 @@
 """The entities of one type: their ids, names and columns."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from kglink.data.finding.directory import Directory
+from kglink.data.finding.whole_cells import UNKNOWN, scan
 from kglink.errors import InputError, suggest
-
-UNKNOWN, AMBIGUOUS = -1, -2
-SCANNED_ROWS = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -31,6 +30,7 @@ class Entities:
     start: int = 0
     link_columns: tuple[str, ...] = ()
     has_all_columns: bool = True  # A saved model keeps only those that it reads.
+    directory: Directory | None = field(default=None, init=False, compare=False, repr=False)
 
     def __len__(self) -> int:
         return self.table.num_rows
@@ -91,13 +91,22 @@ class Entities:
     def identify(self, words: pa.Array, by_name: bool = True) -> np.ndarray:
         """Ids or names [m] -> numbers [m], or UNKNOWN or AMBIGUOUS. An id wins over a name.
 
-        It scans the memory-mapped ids once, so no index of millions of them is built or kept.
+        Without a `directory` it scans the memory-mapped ids once, which is faster than indexing millions.
         """
-        rows = _scan(self.ids, words)
+        find = self.directory.find if self.directory else scan
+        rows = find(self.ids, words, False)
         is_open = (rows == UNKNOWN) & words.is_valid().to_numpy(zero_copy_only=False)
         if by_name and self.name_column and is_open.any():
-            rows[is_open] = _scan(self.table[self.name_column], words.filter(is_open), trim=True)
+            rows[is_open] = find(self.table[self.name_column], words.filter(is_open), True)
         return np.where(rows < 0, rows, rows + self.start)
+
+    @property
+    def ids_and_names(self) -> pa.Table:
+        return self.table.select([self.id_column, *filter(None, [self.name_column])])
+
+    def keep_directory(self) -> None:
+        """Index the ids and names, for a program that will look up many. Grown entities inherit it."""
+        object.__setattr__(self, "directory", Directory(self.ids_and_names, self.degree))
 
     def blank_rows(self, ids: Sequence[str]) -> pa.Table:
         """A table of new entities with these ids, and nothing in their other cells."""
@@ -120,21 +129,6 @@ class _Grown(Entities):
     @cached_property
     def degree(self) -> np.ndarray:
         return np.pad(self.old_degree, (0, len(self) - len(self.old_degree)))
-
-
-def _scan(column: pa.ChunkedArray, words: pa.Array, trim: bool = False) -> np.ndarray:
-    distinct = words.drop_null().unique()
-    rows = np.full(len(distinct) + 1, UNKNOWN)  # The last one serves the blank words.
-    step = max(SCANNED_ROWS, 4 * len(distinct))
-    for start in range(0, len(column) if len(distinct) else 0, step):
-        cells = column.slice(start, step)
-        cells = pc.utf8_trim_whitespace(cells.cast(pa.string())) if trim else cells
-        places = pc.index_in(cells, value_set=distinct).fill_null(-1).to_numpy()
-        found = np.flatnonzero(places >= 0)
-        is_shared = np.bincount(places[found], minlength=len(rows)) + (rows != UNKNOWN) > 1
-        rows[places[found]] = start + found
-        rows[is_shared] = AMBIGUOUS
-    return rows[pc.index_in(words, value_set=distinct).fill_null(-1).to_numpy()]
 
 
 def _text(cell: object) -> str:

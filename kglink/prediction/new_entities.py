@@ -8,28 +8,29 @@ from kglink.ranking.stage_files import compared_columns
 from kglink.support.console import warn
 
 
-def table_of_text(model: LinkModel, type: str, text: str) -> pa.Table:
-    """One entity, in which each of the type's text encoders finds `text` once.
-
-    So does each column that only `word_overlap` reads. Its other cells are blank.
-    """
-    entities = model.graph.entities[type]
-    cells: dict[str, str] = {}
+def text_columns(model: LinkModel, type: str) -> list[str]:
+    """One for each of the type's text encoders, and each that only `word_overlap` reads."""
+    entities, found = model.graph.entities[type], list[str]()
     for encoder in model.encoders[type].values():
         if encoder.abilities.takes_text:
             columns = [entities.spell(encoder.aliases.get(name, name)) for name in encoder.columns]
-            if not cells.keys() & set(columns):
-                cells[next((c for c in reversed(columns) if c != entities.id_column), columns[0])] = text
+            if not set(found) & set(columns):
+                found.append(next((c for c in reversed(columns) if c != entities.id_column), columns[0]))
     encoded = {entities.spell(e.aliases.get(n, n)) for e in model.encoders[type].values() for n in e.columns}
     compared = compared_columns(model.second_stages, model.schema)[type]
     textual = [name for name in compared if entities.table[name].type in (pa.string(), pa.large_string())]
-    cells |= {name: text for name in textual if name not in encoded}
+    return found + [name for name in textual if name not in encoded]
+
+
+def table_of_text(model: LinkModel, type: str, text: str) -> pa.Table:
+    """One entity, which has `text` in its `text_columns`. Its other cells are blank."""
+    entities, cells = model.graph.entities[type], dict.fromkeys(text_columns(model, type), text)
     if not cells:
         raise InputError(f"text: no encoder of {type!r} reads text")
     if not text.strip():
         raise InputError("text: is empty")
     id = cells.get(entities.id_column, "?").strip()
-    while entities.find(pa.array([id]))[0] >= 0:
+    while entities.identify(pa.array([id]), by_name=False)[0] >= 0:
         id += "\u200b"  # Ids must differ, and this adds no word for an encoder that reads the id.
     cells[entities.id_column] = id
     blank = entities.table.schema

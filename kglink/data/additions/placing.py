@@ -11,7 +11,8 @@ import pyarrow.compute as pc
 from kglink.data.additions.link_cells import links_of
 from kglink.data.additions.python_rows import is_rows, table_of_rows
 from kglink.data.additions.recognising import Reading, readings_of
-from kglink.data.entities import AMBIGUOUS, UNKNOWN, Entities
+from kglink.data.entities import Entities
+from kglink.data.finding.whole_cells import AMBIGUOUS, UNKNOWN
 from kglink.data.importing.diagnostics import Diagnostics
 from kglink.data.importing.pairs.links import SIDES
 from kglink.data.importing.pairs.table_shape import TableShape

@@ -179,7 +179,7 @@ def read_new_entities(entities: Entities, values: Any) -> pa.Table:
     if reader.id_column == entities.id_column == ROW_NUMBER and ROW_NUMBER not in spelling:
         first = max(int(id) for id in entities.ids.to_pylist() if id.isdecimal()) + 1
         ids = pa.chunked_array([[str(first + row) for row in range(len(ids))]])
-    for row in (entities.find(ids) >= 0).nonzero()[0]:
+    for row in (entities.identify(ids.combine_chunks(), by_name=False) >= 0).nonzero()[0]:
         id = ids[row].as_py()
         raise InputError(f"{header.name}: the id {id!r} is already an entity of {entities.type!r}")
 

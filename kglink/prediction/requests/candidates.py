@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from kglink.data.entities import UNKNOWN, Entities
+from kglink.data.entities import Entities
+from kglink.data.finding.whole_cells import UNKNOWN
 from kglink.data.graph import Graph
 from kglink.data.tables import Rows, Table, TableFormat, as_ids, open_table
 from kglink.data.tables.column_names import is_attribute
@@ -57,7 +58,8 @@ def _read(entities: Entities, source: Any) -> np.ndarray:
     table, parts = _open(entities, source), []
     for rows, words, numbers in _batches(entities, table):
         for row in np.flatnonzero((numbers < 0) & is_given(words)).tolist():
-            raise InputError(f"{rows.where(row)}: {why_not_found(words[row].as_py(), [entities])}")
+            where = "candidates" if isinstance(source, list | tuple) else rows.where(row)
+            raise InputError(f"{where}: {why_not_found(words[row].as_py(), [entities])}")
         parts.append(numbers[numbers >= 0])
     for message in table.notes:
         warn(message)

@@ -1,13 +1,11 @@
-"""From the ids and names that people give to entity numbers, and back.
-
-Each search is one scan of the memory-mapped ids, so no index of millions of them is built or kept.
-"""
+"""From the ids and names that people give to entity numbers, and back."""
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from kglink.data.entities import AMBIGUOUS, Entities
+from kglink.data.entities import Entities
+from kglink.data.finding.whole_cells import AMBIGUOUS, as_words, take_cells
 from kglink.errors import suggest
 
 LISTED, SHORTLIST, PIECES = 10, 100, 12
@@ -36,23 +34,31 @@ def names_of(entities: Entities, numbers: np.ndarray) -> pa.Array:
 
 def why_not_found(word: str, types: list[Entities]) -> str:
     """The message for a word that is not exactly one entity of these types."""
-    for entities in types:
+    tables = [_near(entities, word) for entities in types]
+    for entities, table in zip(types, tables, strict=True):
         if find(entities, pa.array([word]))[0] == AMBIGUOUS:
-            ids = entities.ids.filter(pc.equal(_names(entities), word))
+            ids = table[0].filter(pc.equal(as_words(table[1]), word))
             listed = ", ".join(map(repr, ids[:LISTED].to_pylist())) + (", ..." if len(ids) > LISTED else "")
             return f"{word!r} is the name of {len(ids)} entities of {entities.type!r}. Give an id: {listed}"
-    columns = [entities.ids for entities in types] + [_names(e) for e in types if e.name_column]
+    columns = [table[0] for table in tables] + [
+        as_words(table[1]) for table in tables if table.num_columns > 1
+    ]
     similar = dict.fromkeys(found for column in columns for found in _similar(column, word))
     kinds = " or ".join(repr(entities.type) for entities in types)
     return f"{word!r} is no entity of {kinds}. {suggest(word, similar)}"
 
 
-def _names(entities: Entities) -> pa.ChunkedArray:
-    return pc.utf8_trim_whitespace(entities.table[entities.name_column].cast(pa.string()))
+def _near(entities: Entities, word: str) -> pa.Table:
+    """The ids and names that are worth comparing with a word: all, unless a directory knows better."""
+    table = entities.ids_and_names
+    if entities.directory is None or len(table) <= SHORTLIST:
+        return table
+    rows = np.union1d(entities.directory.near(word, len(table)), np.arange(LISTED + 3))
+    return pa.Table.from_arrays([take_cells(column, rows) for column in table.columns], table.column_names)
 
 
 def _take(column: pa.ChunkedArray, numbers: np.ndarray) -> pa.Array:
-    return column.take(pa.array(numbers, mask=numbers < 0)).cast(pa.string()).combine_chunks()
+    return take_cells(column, numbers).cast(pa.string())
 
 
 def _similar(column: pa.ChunkedArray, word: str) -> list[str]:

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from kglink.data.entities import AMBIGUOUS, UNKNOWN
+from kglink.data.finding.whole_cells import AMBIGUOUS, UNKNOWN
 from kglink.data.graph import Graph
 from kglink.data.tables import Table, TableFormat, as_ids, open_table, triple_columns
 from kglink.data.tables.column_names import find_triple
@@ -51,6 +51,14 @@ class Requests:
 def one_query(graph: Graph, whole: bool = False, **given: Any) -> Requests:
     """`given` has `head` or `tail`, or both of a `whole` triple, and maybe `relation` and `pair`."""
     return _number(graph, {name: _column([given.get(name)]) for name in COLUMNS}, whole)
+
+
+def good_queries(graph: Graph, rows: Sequence[Mapping[str, Any]]) -> tuple[Requests, np.ndarray]:
+    """Those of m rows that `one_query` would take, and which [m] they are."""
+    pairs, triples, bad = _place(
+        graph, {name: _column([row[name] for row in rows]) for name in COLUMNS}, False
+    )
+    return Requests(pairs[~bad], triples[~bad]), ~bad
 
 
 def one_entity(graph: Graph, word: Any, type: str | None) -> tuple[str, int]:
@@ -141,7 +149,20 @@ def choose_side(pair: Pair, side: Side | None) -> Side:
 def _number(
     graph: Graph, cells: Cells, whole: bool, start: int = 0, where: Callable | None = None
 ) -> Requests:
-    """A row belongs to the one pair that has its relation and its entities, and that predicts its side."""
+    pairs, triples, bad = _place(graph, cells, whole)
+    for row in np.flatnonzero(bad).tolist():
+        try:
+            _refuse(graph, {name: column[row].as_py() for name, column in cells.items()}, whole)
+        except InputError as error:
+            raise InputError(f"{where(row)}: {error}" if where else str(error)) from None
+    return Requests(pairs, triples, start)
+
+
+def _place(graph: Graph, cells: Cells, whole: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """A row belongs to the one pair that has its relation and its entities, and that predicts its side.
+
+    Returns each row's pair [m] and triple [m, 3], and whether it is bad [m].
+    """
     given = {name: is_given(column) for name, column in cells.items()}
     numbers = cache(lambda type, end: find(graph.entities[type], cells[end]))
     count = len(cells["head"])
@@ -159,13 +180,7 @@ def _number(
         matches += fits
         pairs[fits], triples[fits] = place, np.stack([heads, relations, tails], 1)[fits]
     well_formed = given["head"] & given["tail"] if whole else given["head"] ^ given["tail"]
-    bad = ~well_formed | (matches != 1) | (triples[:, 1] < 0) | (triples == AMBIGUOUS).any(1)
-    for row in np.flatnonzero(bad).tolist():
-        try:
-            _refuse(graph, {name: column[row].as_py() for name, column in cells.items()}, whole)
-        except InputError as error:
-            raise InputError(f"{where(row)}: {error}" if where else str(error)) from None
-    return Requests(pairs, triples, start)
+    return pairs, triples, ~well_formed | (matches != 1) | (triples[:, 1] < 0) | (triples == AMBIGUOUS).any(1)
 
 
 def _refuse(graph: Graph, row: dict[str, Any], whole: bool) -> None:

@@ -64,7 +64,7 @@ MEMBERS = {
     "known stream with_entities with_triples added times describe fingerprint cached save report",
     "KnownAnswers": "of among between contains",
     "LinkPredictor": "from_pretrained save_pretrained push_to_hub predict predict_many predict_text score "
-    "explain similar missing_links assign outputs add_entities embed embed_search evaluate world",
+    "explain similar missing_links assign outputs add_entities build_index embed embed_search evaluate world",
     "Loss": "forward of_outputs",
     "Metric": "name higher_is_better of_ranks of_outputs",
     "Pair": "name head tail relations",

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -20,9 +21,11 @@ from kglink.evaluation.metrics import BUILT_IN, Metric, Ranked, summarise
 from kglink.evaluation.outputs import triple_outputs
 from kglink.ranking.catalogue import Catalogue, Hide, ModelCatalogue
 from kglink.ranking.changes.viewing import viewing
-from kglink.ranking.exact_scores import QUERY_CHUNK, Allowed, ExactScores, chunks, exact_arithmetic
+from kglink.ranking.exact_scores import QUERY_CHUNK, Allowed, chunks, exact_arithmetic
 from kglink.ranking.filtered_ranks import rank_answers
 from kglink.ranking.final_order import second_retriever
+from kglink.ranking.first_order import retriever_for
+from kglink.ranking.index.index_retriever import RANKED, IndexRetriever
 from kglink.schema import ANSWER, Pair, Split
 from kglink.support.hashing import seed_of
 
@@ -87,6 +90,8 @@ def evaluate(
         summary["lists"] = summarise_lists(listed)
     if drawn < total:
         summary["sampled_from"] = total
+    if catalogue.indexes:
+        summary["index"] = {"pairs": sorted({name for name, _ in catalogue.indexes}), "ranked": RANKED}
     if candidates:
         summary["outside_candidates"] = drawn - summary["queries"]
     return Evaluation(summary, results, listed)
@@ -157,14 +162,19 @@ def _rank(
     further = further_baselines(timetable, allowed)
     for round in timetable.rounds(timetable.queries_of(links)):
         then, known = viewing(catalogue, round.graph), timetable.no_rivals(round)
-        exact = ExactScores(then, pair, side, known, allowed)
+        first_stage = retriever_for(then, pair, side, known, allowed)
+        rank = (
+            first_stage.ranks
+            if isinstance(first_stage, IndexRetriever)
+            else partial(rank_answers, first_stage.exact)
+        )
         hide: Hide = known if pair.repeats else "all"
         reranker = second_retriever(then, pair, side, hide, allowed)
         for chunk in chunks(len(round.rows), QUERY_CHUNK):
             world.check_stop()
             rows, asked = round.rows[chunk], round.queries.take(chunk)
             (given, relations, _), answers = asked, triples[rows, ANSWER[side]]
-            own, ranks = world.part(len(rows)), rank_answers(exact, given, relations, answers)
+            own, ranks = world.part(len(rows)), rank(given, relations, answers)
             columns = [popularity.ranks(known, given[own], relations[own], answers[own])]
             for baseline in further.values():
                 columns.append(baseline.ranks(round.graph, known, asked.take(own), answers[own]))

@@ -44,6 +44,7 @@ class Wanted:
     first_stage: bool = False
     hide: Any = None
     as_of: Any = None
+    index: bool = False
 
     def __post_init__(self) -> None:
         if not isinstance(self.top_k, int | np.integer) or self.top_k < 1:
@@ -64,7 +65,7 @@ class Answerer:
     """Answers the queries that ask for one side of a pair. Every method is collective."""
 
     def __init__(self, catalogue: ModelCatalogue, pair: Pair, side: Side, wanted: Wanted) -> None:
-        catalogue = at_moment(catalogue, wanted.as_of, pair, wanted.splits)
+        catalogue = at_moment(catalogue.searching(wanted.index), wanted.as_of, pair, wanted.splits)
         catalogue = catalogue.first_stage() if wanted.first_stage else catalogue
         self.graph, self.pair, self.side, self.wanted = catalogue.graph, pair, side, wanted
         self.is_new_loop = partial(catalogue.is_new_loop, pair)

@@ -1,7 +1,7 @@
 """Vectors for other programs: of entities, and of the queries and candidates of a vector search."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -9,16 +9,15 @@ import torch
 from torch import Tensor
 
 from kglink.errors import InputError, suggest
-from kglink.model.decoders.distance import Distance
 from kglink.model.scorer import Scorer, View
 from kglink.prediction.requests.lookup import ids_of
 from kglink.prediction.requests.reading import Requests
 from kglink.ranking.catalogue import ModelCatalogue
 from kglink.ranking.exact_scores import chunks, exact_arithmetic
+from kglink.ranking.index.space import SearchMetric, metric_of
 from kglink.schema import GIVEN, Pair, Side
 
 BLOCK_ROWS = 8192
-SearchMetric = Literal["inner_product", "l2", "l1"]
 
 
 class Block(NamedTuple):
@@ -30,18 +29,18 @@ class Block(NamedTuple):
 
 def entity_blocks(catalogue: ModelCatalogue, type: str) -> Iterator[Block]:
     """The sum of a type's encoders. Where scorers sum different ones, those sums stand side by side."""
-    return _blocks(catalogue, type, _views(catalogue, type), lambda parts: parts)
+    return _blocks(catalogue, type, entity_views(catalogue, type), lambda parts: parts)
 
 
 def entity_vectors(catalogue: ModelCatalogue, type: str, numbers: np.ndarray) -> np.ndarray:
     """The same vectors [n, width] for some entities [n]. Collective."""
     with exact_arithmetic(catalogue.world.device):
         return _joined(
-            [catalogue.vectors(view).fetch(torch.tensor(numbers)) for view in _views(catalogue, type)]
+            [catalogue.vectors(view).fetch(torch.tensor(numbers)) for view in entity_views(catalogue, type)]
         )
 
 
-def _views(catalogue: ModelCatalogue, type: str) -> list[View]:
+def entity_views(catalogue: ModelCatalogue, type: str) -> list[View]:
     if type not in catalogue.graph.entities:
         raise InputError(f"no entity type {type!r}. {suggest(type, catalogue.graph.entities)}")
     used = [scorer.views[type] for _, scorer in catalogue.model.each_scorer() if type in scorer.views]
@@ -96,13 +95,8 @@ class Search:
 
 
 def _metric(pair: Pair, scorers: list[Scorer], weight: float) -> SearchMetric:
-    if all(scorer.decoder.is_dot_product for scorer in scorers):
-        return "inner_product"
-    decoder = scorers[0].decoder
-    if len(scorers) == 1 and isinstance(decoder, Distance) and weight > 0:
-        methods = ["score", "score_each", *(["lengths"] if decoder.norm == 1 else [])]
-        if all(getattr(type(decoder), name) is getattr(Distance, name) for name in methods):
-            return "l1" if decoder.norm == 1 else "l2"
+    if metric := metric_of(scorers, weight):
+        return metric
     raise InputError(
         f"the score of the pair {pair.name!r} is no inner product and no single L1 or L2 distance, so no "
         "vector index can give its answers. Use predict, or export the vectors of an entity type."

@@ -21,7 +21,8 @@ from kglink.prediction.answers import Answerer, Wanted, answer, score
 from kglink.prediction.assigning import assigned_rows, pair_to_assign
 from kglink.prediction.explaining.explanation import explain
 from kglink.prediction.explaining.similarity import nearest
-from kglink.prediction.export import Block, Search, SearchMetric, entity_blocks
+from kglink.prediction.export import Block, Search, entity_blocks
+from kglink.prediction.indexing import add_indexes
 from kglink.prediction.new_entities import check_readable, table_of_text
 from kglink.prediction.on_graph import on_graph
 from kglink.prediction.pretrained import Pretrained
@@ -30,6 +31,8 @@ from kglink.prediction.requests.candidates import allowed_by_type
 from kglink.prediction.requests.moment import at_moment
 from kglink.ranking.catalogue import ModelCatalogue
 from kglink.ranking.changes.growing import grown_catalogue
+from kglink.ranking.index.building import RECALL
+from kglink.ranking.index.space import SearchMetric
 from kglink.ranking.matching.contest import contest_of
 from kglink.schema import Side, Split
 from kglink.support.console import warn
@@ -76,6 +79,7 @@ class LinkPredictor(Pretrained):
         first_stage: bool = False,
         hide: str | Sequence[str] | None = None,
         as_of: Any = None,
+        index: bool = False,
     ) -> list[Row]:
         """The best tails of `head`, or heads of `tail`: dicts with the triple, `score` and `probability`.
 
@@ -86,8 +90,9 @@ class LinkPredictor(Pretrained):
             first_stage: Leave out the second stage of `train.rerank`.
             hide: The splits whose links are left out. By default all are, unless links repeat.
             as_of: Answer from the links before this time. By default all links count.
+            index: Search through the index of `build_index`, which is faster and may miss an answer.
         """
-        wanted = Wanted(top_k, include_known, candidates, min_probability, first_stage, hide, as_of)
+        wanted = Wanted(top_k, include_known, candidates, min_probability, first_stage, hide, as_of, index)
         with self.catalogue() as catalogue:
             query = reading.one_query(self.graph, pair=pair, head=head, relation=relation, tail=tail)
             return list(_rows(answer(catalogue, [query], wanted)))
@@ -160,12 +165,18 @@ class LinkPredictor(Pretrained):
             return assigned_rows(catalogue, pair_to_assign(self.schema, pair), wanted).to_pylist()
 
     def score(
-        self, triples: Any, relation: str | None = None, *, pair: str | None = None, as_of: Any = None
+        self,
+        triples: Any,
+        relation: str | None = None,
+        *,
+        pair: str | None = None,
+        as_of: Any = None,
+        index: bool = False,
     ) -> list[Row]:
         """The `score` and `probability` of each triple in a table, or in a list of tuples or dicts."""
         with self.catalogue() as catalogue:
             requests = reading.read_requests(self.graph, triples, whole=True, pair=pair, relation=relation)
-            return list(_rows(score(at_moment(catalogue, as_of), requests)))
+            return list(_rows(score(at_moment(catalogue.searching(index), as_of), requests)))
 
     def explain(
         self,
@@ -177,6 +188,7 @@ class LinkPredictor(Pretrained):
         side: Side | None = None,
         paths: int = 10,
         as_of: Any = None,
+        index: bool = False,
     ) -> Row:
         """Why the triple gets its `score`, as the answer to a query for `side`, by default for the tail.
 
@@ -189,7 +201,9 @@ class LinkPredictor(Pretrained):
             )
             chosen = list(self.schema.pairs.values())[asked.pairs[0]]
             side = reading.choose_side(chosen, side)
-            return explain(at_moment(catalogue, as_of), chosen, side, asked.triples[0], paths)
+            return explain(
+                at_moment(catalogue.searching(index), as_of), chosen, side, asked.triples[0], paths
+            )
 
     def similar(self, entity: str, type: str | None = None, *, top_k: int = 10) -> list[Row]:
         """The nearest other entities of its type: `type`, `id`, `name`, and the cosine as `similarity`."""
@@ -229,6 +243,14 @@ class LinkPredictor(Pretrained):
             self._catalogue = grown_catalogue(catalogue, make())
             self.use(self._catalogue.graph)
 
+    def build_index(self, pair: str | None = None, *, recall: float = RECALL) -> list[Row]:
+        """Index the candidates of one pair, or of all, so that `index=True` finds this share of the best ten.
+
+        Returns each side's recall and speed on validation queries. The index is saved with the model.
+        """
+        with self.eval().catalogue() as catalogue:
+            return add_indexes(catalogue, pair, recall)
+
     def on_graph(self, folder: str | os.PathLike[str]) -> Self:
         """This model for a graph with the same relations and other entities, whose training links it reads.
 
@@ -264,10 +286,16 @@ class LinkPredictor(Pretrained):
         candidates: Any = None,
         metrics: Sequence[Metric] = (),
         lists: Sequence[int] = LENGTHS,
+        index: bool = False,
     ) -> dict[str, Any]:
-        """The metrics of a split's filtered ranks, of `lists` of these lengths, and of probabilities."""
+        """The metrics of a split's filtered ranks, of `lists` of these lengths, and of probabilities.
+
+        They are exact. With `index` they are those of the index's answers, and have the key `index`.
+        """
         with self.catalogue() as catalogue:
-            return assess(catalogue, split, candidates, sample=sample, metrics=metrics, lists=lists).metrics
+            return assess(
+                catalogue.searching(index), split, candidates, sample=sample, metrics=metrics, lists=lists
+            ).metrics
 
 
 def assess(catalogue: ModelCatalogue, split: Split, candidates: Any, **options: Any) -> Evaluation:

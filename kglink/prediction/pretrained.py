@@ -17,6 +17,7 @@ from kglink.model.link_model import LinkModel
 from kglink.model.saving import load_model, read_config, save_model
 from kglink.prediction.card import model_card
 from kglink.ranking.catalogue import ModelCatalogue
+from kglink.ranking.index.index_files import load_indexes, save_indexes
 from kglink.ranking.second_stage.stage import SecondStage
 from kglink.ranking.stage_files import compared_columns, load_stages, save_stages
 from kglink.support.files import atomic, current_folder, write_json, write_text
@@ -62,6 +63,18 @@ class Pretrained(LinkModel, ModelHubMixin):
             if was_training:
                 self.train()
 
+    @contextmanager
+    def undoing_additions(self, unless_done: bool = False) -> Iterator[None]:
+        """The entities and links that are added within are forgotten afterwards, or only after an error."""
+        catalogue, graph, is_kept = self._catalogue, self.graph, False
+        try:
+            yield
+            is_kept = unless_done
+        finally:
+            if not is_kept and self.graph is not graph:
+                self._catalogue = catalogue
+                self.use(graph)
+
     def save_pretrained(self, save_directory: str | os.PathLike[str], **hub_arguments: Any) -> None:
         """Write a folder that stands alone. Several processes must all call this, with one folder."""
         # The mixin's `push_to_hub` passes some, as None.
@@ -79,6 +92,8 @@ class Pretrained(LinkModel, ModelHubMixin):
             config = save_model(self, partial, compared) | {"records": self.records}
             config["second_stages"] = list(self.second_stages)
             catalogue.save(partial / "catalogue")
+            if catalogue.built_indexes:
+                config["indexes"] = save_indexes(catalogue, partial / "catalogue")
             if self.world.is_main:
                 save_stages(self.second_stages, self.schema, partial)
             if self.portable:
@@ -144,6 +159,9 @@ class Pretrained(LinkModel, ModelHubMixin):
         with reading(folder / CONFIG):
             model._catalogue = ModelCatalogue(model)
         model._catalogue.load(folder / "catalogue")
+        with reading(folder / CONFIG):
+            indexes = load_indexes(model._catalogue, folder / "catalogue", config.get("indexes", ()))
+        model._catalogue.built_indexes |= indexes
         return model
 
 

@@ -69,6 +69,8 @@ class Catalogue:
         self.score_weights: dict[str, ScoreWeights] = {}
         self.second_stages: dict[str, Any] = {}  # Each pair's `SecondStage`, if it has one.
         self.shortlists: dict[Any, Any] = {}  # The lists that those have ordered lately.
+        self.built_indexes: dict[tuple[str, str], Any] = {}  # An `Index` for some pairs and types.
+        self.indexes: dict[tuple[str, str], Any] = {}  # Those that are searched, which is none by default.
         self.history = History(graph)
         self.changed: dict[Any, Any] = {}  # This catalogue as it stands at some recent moments.
         self._vectors: dict[View, Sharded] = {}
@@ -96,6 +98,22 @@ class Catalogue:
 
     def first_stage(self) -> Self:
         return self.with_weights(self.score_weights)
+
+    def with_indexes(self, indexes: dict[tuple[str, str], Any]) -> Self:
+        other = copy.copy(self)
+        other.indexes = indexes
+        return other
+
+    def searching(self, index: bool) -> Self:
+        """Through the indexes that were built, or else as it is."""
+        if index and not self.built_indexes:
+            raise InputError(
+                "index: this model has none. Build it with `kglink index RUN`, or build_index()."
+            )
+        return self.with_indexes(self.built_indexes) if index else self
+
+    def index_of(self, pair: Pair, side: Side) -> Any:
+        return self.indexes.get((pair.name, pair.answer_type(side))) if side in pair.trained_sides else None
 
     def hidden(self, pair: Pair, side: Side, hide: Hide) -> KnownAnswers | None:
         """The answers that are no candidates. Once training is over, a link that repeats is one again."""

@@ -2,9 +2,10 @@
 
 from kglink.ranking.catalogue import Catalogue, Hide
 from kglink.ranking.exact_scores import Allowed
+from kglink.ranking.first_order import retriever_for
 from kglink.ranking.matching.contest import contest_of
 from kglink.ranking.matching.contest_ranker import ContestRanker
-from kglink.ranking.retriever import Retriever, retriever_for
+from kglink.ranking.retriever import Retriever
 from kglink.ranking.second_stage.reranker import FinalOrder, Reranker
 from kglink.schema import Pair, Side
 

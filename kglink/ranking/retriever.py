@@ -8,9 +8,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from kglink.ranking.catalogue import Catalogue, Hide
+from kglink.distributed.world import World
 from kglink.ranking.exact_scores import QUERY_CHUNK, ExactScores, QueryVectors, chunks, exact_arithmetic
-from kglink.schema import Pair, Side
 
 SLACK = 8  # The screen keeps this many more than k, so that near-ties at the cut are among them.
 NONE = torch.iinfo(torch.int64).min
@@ -63,11 +62,7 @@ class ExactRetriever(Retriever):
     """Each process finds the best of its own candidates. Of equal ones, the lower number comes first."""
 
     def search(self, queries: QueryVectors, k: int) -> TopK:
-        world, counts = self.exact.world, self.exact.world.split(len(queries))
-        lists = world.return_rows(self._own_best(queries, k), counts)
-        keys = world.gather_rows(_best(lists.transpose(0, 1).flatten(1), k), counts).cpu()
-        ids, scores = LAST_ID - (keys & LAST_ID), _ordered((keys >> 32).int()).view(torch.float32)
-        return TopK(np.where(keys == NONE, -1, ids), np.where(keys == NONE, -np.inf, scores))
+        return best_of_all(self.exact.world, self._own_best(queries, k))
 
     def _own_best(self, queries: QueryVectors, k: int) -> Tensor:
         """The keys [m, k] of the best among this process's candidates."""
@@ -84,32 +79,34 @@ class ExactRetriever(Retriever):
         cut = scores[:, k - 1] - 2 * error
         rows, places = ((scores >= cut[:, None]) & scores.isfinite()).nonzero(as_tuple=True)
         keys, own = torch.full_like(columns, NONE), columns[rows, places]
-        keys[rows, places] = _pack(exact, exact.score_own(queries, rows, own), exact.slots[own])
+        keys[rows, places] = keys_of(exact.world, exact.score_own(queries, rows, own), exact.slots[own])
         in_doubt = keys[:, -1] != NONE  # A candidate that the screen dropped may be as good.
-        keys = _best(keys, k)
+        keys = best_keys(keys, k)
         if in_doubt.any():
             some, best = queries[in_doubt.cpu().numpy()], keys[in_doubt, :0]
             for block in exact.blocks(some):
-                found = _pack(exact, exact.score_block(some, block), exact.slots[block])
-                best = _best(torch.cat([best, found], 1), k)
+                found = keys_of(exact.world, exact.score_block(some, block), exact.slots[block])
+                best = best_keys(torch.cat([best, found], 1), k)
             keys[in_doubt] = best
         return keys
 
 
-def retriever_for(
-    catalogue: Catalogue, pair: Pair, side: Side, hide: Hide, allowed: np.ndarray | None = None
-) -> Retriever:
-    """Mining, prediction, calibration and the fitting of weights all get their retriever here."""
-    return ExactRetriever(ExactScores(catalogue, pair, side, hide, allowed))
+def best_of_all(world: World, keys: Tensor) -> TopK:
+    """Each process's keys [m, k] -> the k best of them all. Collective."""
+    counts = world.split(len(keys))
+    lists = world.return_rows(keys, counts).transpose(0, 1).flatten(1)
+    keys = world.gather_rows(best_keys(lists, keys.shape[1]), counts).cpu()
+    ids, scores = LAST_ID - (keys & LAST_ID), _ordered((keys >> 32).int()).view(torch.float32)
+    return TopK(np.where(keys == NONE, -1, ids), np.where(keys == NONE, -np.inf, scores))
 
 
-def _best(keys: Tensor, k: int) -> Tensor:
+def best_keys(keys: Tensor, k: int) -> Tensor:
     return F.pad(keys, (0, max(k - keys.shape[1], 0)), value=NONE).topk(k).values
 
 
-def _pack(exact: ExactScores, scores: Tensor, slots: Tensor) -> Tensor:
+def keys_of(world: World, scores: Tensor, slots: Tensor) -> Tensor:
     """A score and its candidate as one int64. A greater key has a greater score, or else a lower number."""
-    ids = slots * exact.world.size + exact.world.rank
+    ids = slots * world.size + world.rank
     bits = _ordered((scores + 0.0).view(torch.int32))  # + 0.0 turns -0.0 to 0.0
     return ((bits.long() << 32) + (LAST_ID - ids)).masked_fill(scores == -torch.inf, NONE)
 

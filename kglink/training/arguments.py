@@ -37,6 +37,7 @@ class Mining(Settings):
     every: PositiveInt | None = None
     skip: NonNegativeInt = 0
     depth: PositiveInt | None = None
+    index: bool = False  # whether each round builds an index, and searches through it
 
 
 class Mixing(Settings):

@@ -9,9 +9,12 @@ import numpy as np
 from kglink.batching.negatives import Mined, query_codes
 from kglink.data.graph import Graph
 from kglink.ranking.catalogue import Catalogue
+from kglink.ranking.changes.viewing import AnyCatalogue
 from kglink.ranking.exact_scores import QUERY_CHUNK, chunks
-from kglink.ranking.retriever import retriever_for
+from kglink.ranking.first_order import retriever_for
+from kglink.ranking.index.building import RECALL, build_indexes
 from kglink.schema import ANSWER, Pair, Side
+from kglink.support.extras import import_extra
 from kglink.support.files import create_array
 from kglink.training.run.state import State
 
@@ -25,6 +28,8 @@ class Miner:
     def __init__(self, state: State) -> None:
         self.state, self.progress = state, state.progress
         self.hard, self.settings = state.args.negatives.hard, state.args.mining
+        if self.hard and self.settings.index:
+            import_extra("faiss", "index")  # Before the entities are encoded, which may take long.
 
     @property
     def is_due(self) -> bool:
@@ -38,6 +43,8 @@ class Miner:
         depth, checkpoints = max(self.settings.depth or 0, self.hard), self.state.checkpoints
         self.state.align_buffers()
         with self.state.model.eval().catalogue() as catalogue:
+            if self.settings.index:
+                catalogue = _indexed(catalogue)
             write = partial(write_lists, catalogue, depth=depth, skip=self.settings.skip)
             name = checkpoints.publish("mined", self.progress.step, write)
         checkpoints.drop(self.progress.mined)
@@ -45,6 +52,11 @@ class Miner:
 
     def lists(self) -> dict[tuple[str, Side], Mined]:
         return read_lists(self.state.model.graph, self.state.checkpoints.folder, self.progress.mined)
+
+
+def _indexed(catalogue: AnyCatalogue) -> AnyCatalogue:
+    pairs = {pair.name: pair for pair, *_ in _files(catalogue.graph, Path())}
+    return catalogue.with_indexes(build_indexes(catalogue, pairs.values(), RECALL, "train"))
 
 
 def read_lists(graph: Graph, checkpoints: Path, name: str | None) -> dict[tuple[str, Side], Mined]:

@@ -11,7 +11,7 @@ import kglink
 from kglink.evaluation import evaluator
 from kglink.ranking import exact_scores
 from kglink.ranking.exact_scores import exact_arithmetic
-from kglink.ranking.retriever import retriever_for
+from kglink.ranking.first_order import retriever_for
 
 ENTITIES, DIM = 300, 32
 DECODERS = [kglink.ComplEx, kglink.TransE, kglink.MLP, lambda: kglink.RotatE(norm=1)]

@@ -20,8 +20,8 @@ from kglink.ranking.evidence.base import Evidence
 from kglink.ranking.evidence.link_counts import LinkCounts
 from kglink.ranking.evidence.paths import Paths
 from kglink.ranking.exact_scores import QUERY_CHUNK, chunks, exact_arithmetic
+from kglink.ranking.first_order import retriever_for
 from kglink.ranking.logistic import minimise
-from kglink.ranking.retriever import retriever_for
 from kglink.ranking.score_weights import ScoreWeights
 from kglink.schema import ANSWER, GIVEN, Pair, Side
 from kglink.support.hashing import seed_of

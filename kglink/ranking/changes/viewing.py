@@ -33,11 +33,8 @@ def viewing(catalogue: AnyCatalogue, graph: Graph) -> AnyCatalogue:
         kept, capacity = catalogue.changed, catalogue.history.capacity
         found = recall(kept, graph.moment, lambda: _with_links(catalogue, graph), capacity)
     view = copy.copy(found)
-    view.graph, view.score_weights, view.second_stages = (
-        graph,
-        catalogue.score_weights,
-        catalogue.second_stages,
-    )
+    view.graph, view.indexes = graph, catalogue.indexes
+    view.score_weights, view.second_stages = catalogue.score_weights, catalogue.second_stages
     return view
 
 

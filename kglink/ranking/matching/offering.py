@@ -9,8 +9,9 @@ from kglink.ranking.catalogue import Catalogue
 from kglink.ranking.evidence.base import Queries
 from kglink.ranking.evidence.words.word_overlap import WordOverlap
 from kglink.ranking.exact_scores import chunks
+from kglink.ranking.first_order import retriever_for
 from kglink.ranking.matching.competition import Offers
-from kglink.ranking.retriever import Retriever, retriever_for
+from kglink.ranking.retriever import Retriever
 from kglink.ranking.second_stage.reranker import Reranker
 from kglink.ranking.second_stage.stage import SecondStage
 from kglink.schema import Pair, Side
@@ -49,7 +50,7 @@ def features_of(catalogue: Catalogue, pair: Pair, words: WordOverlap, offers: Of
 
 def model_retriever(catalogue: Catalogue, pair: Pair, side: Side, trees: SecondStage | None) -> Retriever:
     """What the model says without words and competition: its first stage, or `trees` on top of that."""
-    catalogue = catalogue.first_stage()
+    catalogue = catalogue.first_stage().with_indexes({})  # Offers are kept, for exact requests too.
     if trees is None:
         return retriever_for(catalogue, pair, side, "train")
     catalogue.second_stages[pair.name] = trees

@@ -10,8 +10,8 @@ import numpy as np
 from kglink.data.adjacency import Adjacency
 from kglink.ranking.catalogue import Catalogue
 from kglink.ranking.evidence.base import Queries, in_adjacency
+from kglink.ranking.first_order import retriever_for
 from kglink.ranking.logistic import Logistic
-from kglink.ranking.retriever import retriever_for
 from kglink.ranking.second_stage.stage import distinct_queries, query_keys
 from kglink.schema import Pair
 from kglink.support.hashing import seed_of

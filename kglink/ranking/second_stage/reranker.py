@@ -24,7 +24,8 @@ from kglink.ranking.exact_scores import (
     chunks,
     exact_arithmetic,
 )
-from kglink.ranking.retriever import ExactRetriever, Retriever, TopK
+from kglink.ranking.first_order import retriever_on
+from kglink.ranking.retriever import Retriever, TopK
 from kglink.ranking.second_stage.gaps import log_chance_of_gap
 from kglink.ranking.second_stage.shortlists import BEST_SCORE, CHUNK, SCORE, Shortlister
 from kglink.ranking.second_stage.stage import query_keys
@@ -81,7 +82,7 @@ class FinalOrder(Retriever):
         shown = self._shown(queries.given, queries.relations, lists.ids)
         found = [(shown.nonzero()[0], lists.ids[shown], lists.scores[shown].astype(np.float64))]
         if len(short := np.flatnonzero(shown.sum(1) < k)):
-            rest = ExactRetriever(self.exact).search(queries[short], k + lists.ids.shape[1])
+            rest = retriever_on(self.exact).search(queries[short], k + lists.ids.shape[1])
             follows = (rest.ids >= 0) & (places_in_lists(lists.ids[short], rest.ids) < 0)
             rows = short[follows.nonzero()[0]]
             found.append((rows, rest.ids[follows], lists.outside(rows, rest.scores[follows])))
@@ -180,10 +181,11 @@ class Reranker(FinalOrder):
         """For each query, all that its shortlist depends on."""
         graph, pair = self.exact.catalogue.graph, self.exact.pair
         keys = query_keys(pair, self.exact.side, given, relations).tolist()
+        makers = self.stage, self.exact.catalogue.index_of(pair, self.exact.side)
         if not isinstance(graph, Snapshot):
-            return [(self.stage, key) for key in keys]
+            return [(*makers, key) for key in keys]
         times = graph.until(pair, given, relations).tolist()
-        return [(self.stage, graph.moment, graph.horizon, *query) for query in zip(keys, times, strict=True)]
+        return [(*makers, graph.moment, graph.horizon, *query) for query in zip(keys, times, strict=True)]
 
     def with_no_answers(self) -> Retriever:
         """An answer on the list takes its share of the softmax, so it must not get there at all."""

@@ -13,7 +13,8 @@ from kglink.ranking.catalogue import Catalogue
 from kglink.ranking.evidence.base import Evidence, Queries, features_among
 from kglink.ranking.evidence.kinds import name_of
 from kglink.ranking.exact_scores import exact_arithmetic
-from kglink.ranking.retriever import TopK, retriever_for
+from kglink.ranking.first_order import retriever_for
+from kglink.ranking.retriever import TopK
 from kglink.schema import Pair, Side
 
 FIRST_STAGE, SCORERS = "first_stage", "scorers"

@@ -151,6 +151,11 @@ def is_run(path: Path) -> bool:
     return any(any(path.glob(sign)) for sign in (".lock", HISTORY, "checkpoints/step-*/manifest.json"))
 
 
+def run_of(model: Path) -> Path | None:
+    """The run to which a model's folder belongs, if any."""
+    return model.parent if model.name == "model" and is_run(model.parent) else None
+
+
 def last_place(run: Path) -> str | None:
     """The `output` that a run wrote into its config. A run of the first release has not recorded it."""
     with suppress(OSError, ValueError):

@@ -12,7 +12,7 @@ from kglink.evaluation.calibration.matching import MOST_QUERIES as CALIBRATED
 from kglink.ranking.catalogue import Catalogue, ModelCatalogue
 from kglink.ranking.evidence.base import Evidence
 from kglink.ranking.evidence.kinds import chosen_sources, sources_for
-from kglink.ranking.retriever import retriever_for
+from kglink.ranking.first_order import retriever_for
 from kglink.ranking.second_stage import learning
 from kglink.ranking.second_stage.stage import FOLDS
 from kglink.schema import Pair

@@ -72,7 +72,7 @@ class Planner:
         return self.budget.scaled([*design.choices, *from_json(self.measured["ending"]), *settings])
 
     def _best_of(self, designs: list[Design], pace: Pace) -> Design:
-        """Very short trials would only show what learns fastest, so a short search leaves the last ones out."""
+        """Very short trials only show what learns fastest, so a short search leaves the last ones out."""
         seconds = self.measured["searching"]
         overhead = 2 * pace.validation(min(QUERIES, 2 * self.budget.valid)) + 1
         count = max(int(seconds / (self.measured["usual_steps"] * pace.step + overhead)), 2)

@@ -12,9 +12,11 @@ from kglink.cli.commands import (
     evaluate,
     example,
     explain,
+    index,
     inspect,
     predict,
     score,
+    serve,
     similar,
     train,
     tune,
@@ -44,6 +46,8 @@ app.command()(score.score)
 app.command()(explain.explain)
 app.command()(similar.similar)
 app.command()(embed.embed)
+app.command()(index.index)
+app.command()(serve.serve)
 
 
 def _print_version(asked: bool) -> None:

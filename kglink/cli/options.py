@@ -53,4 +53,7 @@ Candidates = Annotated[
 OtherGraph = Annotated[
     str | None, file("Answer on this graph, which has the same relations and other entities.", "FOLDER")
 ]
+UseIndex = Annotated[
+    bool, typer.Option("--index", help="Search through the model's index: faster, and not exact.")
+]
 Output = Annotated[Path | None, file("Write a .csv, .tsv, .jsonl or .parquet file instead.")]

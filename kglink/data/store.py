@@ -129,6 +129,12 @@ class Store:
         answers = stored.tails if side == "tail" else stored.heads
         return KnownAnswers(keys, Packing(len(self.schema.pairs[pair].relations), answers))
 
+    def map_all_files(self) -> None:
+        """They are otherwise mapped when first read. After this, the folder may be replaced or deleted."""
+        for folder in self._pair_folders.values():
+            for path in folder.glob("*.npy"):
+                self._array(folder, path.name)
+
     def _open_type(self, name: str, number: int) -> Entities:
         stored = self._manifest.entities[name]
         table = read_table(self.folder / TABLE.format(number))

@@ -23,13 +23,13 @@ def model_checksums(folder: Path, config: Mapping[str, Any], world: World) -> di
     """
     values = json.dumps({key: value for key, value in config.items() if key != "checksums"})
     settings = json.loads(values, object_hook=lambda part: dict(sorted((part | {"kind": None}).items())))
-    return {CONFIG: digest(settings)} | checksums(folder, _files(folder), world)
+    return {CONFIG: digest(settings)} | checksums(folder, model_files(folder), world)
 
 
 def check_files(folder: Path, config: Mapping[str, Any], world: World) -> None:
     """Collective. Format 1 has no checksums, so there only the readers of its files notice damage."""
     if config["format_version"] == 1 and "checksums" not in config:
-        _files(folder)
+        model_files(folder)
         return
     with reading(folder / CONFIG):
         saved, found = dict(config["checksums"]), model_checksums(folder, config, world)
@@ -65,7 +65,7 @@ def reading(path: Path) -> Iterator[None]:
         raise InputError(f"{path} is missing or damaged ({type(error).__name__}: {reason})") from error
 
 
-def _files(folder: Path) -> list[Path]:
+def model_files(folder: Path) -> list[Path]:
     """All that loading may read. What else lies in the folder, such as the model card, is its owner's."""
     files, waiting = [], [folder / part for part in PARTS]
     while waiting:

@@ -10,6 +10,7 @@ from rich.console import Console
 from kglink.errors import visible
 
 _silent = ContextVar("silent", default=False)
+_collected: ContextVar[list[str] | None] = ContextVar("collected", default=None)
 
 
 def is_main_process() -> bool:
@@ -31,9 +32,22 @@ def silenced() -> Iterator[None]:
         _silent.reset(token)
 
 
+@contextmanager
+def collected() -> Iterator[list[str]]:
+    """The warnings within are not printed. They go into this list, for whoever caused them."""
+    token = _collected.set(warnings := list[str]())
+    try:
+        yield warnings
+    finally:
+        _collected.reset(token)
+
+
 def note(message: str) -> None:
     console().print(visible(message), soft_wrap=True)
 
 
 def warn(message: str) -> None:
+    if (warnings := _collected.get()) is not None:
+        warnings.append(message)
+        return
     console().print(f"warning: {visible(message)}", style="yellow", soft_wrap=True)

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from kglink.cli.loading import candidate_files, import_custom, input_files, load
-from kglink.cli.options import Candidates, Custom, Json, Links, OtherGraph, Run, file
+from kglink.cli.options import Candidates, Custom, Json, Links, OtherGraph, Run, UseIndex, file
 from kglink.cli.output.printing import print_json, print_metrics, print_table
 from kglink.errors import InputError
 
@@ -21,6 +21,7 @@ def evaluate(
     graph: OtherGraph = None,
     lists: Annotated[str, file("The lengths of the lists to measure, or none.", "K,K")] = "10,20",
     links: Links = None,
+    index: UseIndex = False,
     custom: Custom = None,
     as_json: Json = False,
 ) -> None:
@@ -34,7 +35,9 @@ def evaluate(
     model = load(run, custom, links=links, graph=graph)
     allowed, metrics = candidate_files(candidates), metrics_among(import_custom(custom))
     with model.catalogue() as catalogue:
-        evaluation = assess(catalogue, split, allowed, sample=sample, metrics=metrics, lists=lengths)
+        evaluation = assess(
+            catalogue.searching(index), split, allowed, sample=sample, metrics=metrics, lists=lengths
+        )
     if ranks:
         write_rows(rank_rows(model.graph, evaluation), ranks)
     if as_json:

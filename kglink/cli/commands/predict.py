@@ -47,6 +47,7 @@ def predict(
     graph: options.OtherGraph = None,
     links: options.Links = None,
     as_of: options.AsOf = None,
+    index: options.UseIndex = False,
     custom: options.Custom = None,
     output: options.Output = None,
     as_json: options.Json = False,
@@ -61,10 +62,9 @@ def predict(
         raise InputError("give --head, --tail, --text, --queries or --all-heads, or just a --relation")
     if side and text is None:
         raise InputError("--side: goes with --text only")
-    others = {"--top-k": top_k not in (1, TOP_K), "--first-stage": first_stage, "--candidates": candidates}
-    if assign and (
-        unused := [name for name, value in (others | {"--as-of": as_of, "--graph": graph}).items() if value]
-    ):
+    others: dict[str, Any] = {"--top-k": top_k not in (1, TOP_K), "--first-stage": first_stage}
+    others |= {"--candidates": candidates, "--as-of": as_of, "--graph": graph, "--index": index}
+    if assign and (unused := [name for name, value in others.items() if value]):
         raise InputError(f"--assign: cannot go with {unused[0]}")
 
     import pyarrow as pa
@@ -80,7 +80,7 @@ def predict(
 
     check_output(output, input_files(queries, candidates, entities, links))
     wanted = Wanted(
-        top_k, include_known, candidate_files(candidates), min_probability, first_stage, hide, as_of
+        top_k, include_known, candidate_files(candidates), min_probability, first_stage, hide, as_of, index
     )
     model = load(run, custom, entities, links, graph)
     if assign:

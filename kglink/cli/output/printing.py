@@ -50,6 +50,10 @@ def print_metrics(split: str, metrics: Mapping[str, Any], groups: Sequence[str] 
     title = split
     if "sampled_from" in metrics:
         title += f": a sample of its {metrics['sampled_from']:,} queries"
+    if index := metrics.get("index"):
+        title += (
+            f", NOT EXACT: through the index, where an answer past its first {index['ranked']} comes last"
+        )
     if metrics.get("outside_candidates"):
         title += f", without {metrics['outside_candidates']:,} queries whose answer is not a candidate"
     print_table(["", *names], ([label, *map(part.get, names)] for label, part in parts), title)

@@ -12,8 +12,7 @@ from kglink.schema import SPLITS, Pair
 
 def with_added(graph: Store, placed: Mapping[str, Placed]) -> dict[str, Added]:
     """All added links of each pair that gets some. A link without a time gets the latest of all."""
-    given = (np.nanmax(times, initial=-np.inf) for _, times in placed.values())
-    latest, added = max([_latest_time(graph), *given]), {}
+    latest, added = time_for_blanks(graph, placed), {}
     for name, (triples, times) in placed.items():
         links = _appended(graph, graph.schema.pairs[name], triples, np.where(np.isnan(times), latest, times))
         if len(links[0]):
@@ -21,9 +20,9 @@ def with_added(graph: Store, placed: Mapping[str, Placed]) -> dict[str, Added]:
     return added
 
 
-def _latest_time(graph: Store) -> float:
-    """The time of the latest link of any pair, or -inf if there is none."""
-    latest = -np.inf
+def time_for_blanks(graph: Store, placed: Mapping[str, Placed]) -> float:
+    """The time of the latest link of any pair, those `placed` included, or -inf if there is none."""
+    latest = max((np.nanmax(times, initial=-np.inf) for _, times in placed.values()), default=-np.inf)
     for name, pair in graph.schema.pairs.items():
         if pair.time:
             parts = [

@@ -87,18 +87,24 @@ def _reasons(catalogue: ModelCatalogue, query: Queries, answer: int) -> list[Row
 
 
 def _shown(graph: Graph, links: list[Link], pairs: list[Pair] | None = None) -> Row:
-    """The `links` by id, and their `names`, in which an entity without a name keeps its id."""
-    names = [_by_name(graph, link, [pairs[n]] if pairs else None) for n, link in enumerate(links)]
-    return {"links": [list(link) for link in links], "names": names}
+    """The `links` by id, their `names`, which are ids where there are none, and their ends' `types`."""
+    ends = [_ends(graph, link, [pairs[n]] if pairs else None) for n, link in enumerate(links)]
+    names = [
+        [head[1] or link[0], link[1], tail[1] or link[2]]
+        for link, (head, tail) in zip(links, ends, strict=True)
+    ]
+    return {"links": [list(link) for link in links], "names": names, "types": [[h[0], t[0]] for h, t in ends]}
 
 
-def _by_name(graph: Graph, link: Link, pairs: list[Pair] | None) -> list[str]:
-    """Without `pairs`, the link belongs to one that has its relation and its ids."""
-    (head, relation, tail), found = link, []
+def _ends(graph: Graph, link: Link, pairs: list[Pair] | None) -> list[tuple[str | None, str | None]]:
+    """The type and the name of each. Without `pairs`, the pair is one that has its relation and ids."""
+    head, _, tail = link
+    found: list[list[tuple[str | None, str | None]]] = []
     for pair in pairs or [pair for pair in graph.schema.pairs.values() if link[1] in pair.relations]:
         types = graph.entities[pair.head], graph.entities[pair.tail]
         numbers = [find(entities, pa.array([id])) for entities, id in zip(types, (head, tail), strict=True)]
         if all(number[0] >= 0 for number in numbers):
-            found.append([names_of(*end)[0].as_py() for end in zip(types, numbers, strict=True)])
-    head_name, tail_name = found[0] if len(found) == 1 else (None, None)
-    return [head_name or head, relation, tail_name or tail]
+            found.append(
+                [(own.type, names_of(own, n)[0].as_py()) for own, n in zip(types, numbers, strict=True)]
+            )
+    return found[0] if len(found) == 1 else [(None, None), (None, None)]

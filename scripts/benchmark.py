@@ -28,6 +28,7 @@ from benchmarks import (
     text,
     traffic,
 )
+from benchmarks.deployed import endurance, million, throughput
 
 BENCHMARKS = {
     "ids": speed.measure_ids,
@@ -53,6 +54,9 @@ BENCHMARKS = {
     "new-users": changes.measure_new_users,
     "adding": changes.measure_adding,
     "matching": matching.measure,
+    "serving": throughput.measure,
+    "endurance": endurance.measure,
+    "index": million.measure,
 }
 
 

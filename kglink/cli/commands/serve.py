@@ -1,5 +1,6 @@
 """`kglink serve`."""
 
+import gc
 import os
 from pathlib import Path
 from typing import Annotated
@@ -45,5 +46,6 @@ def serve(
     from kglink.serving.service import Service
 
     keep_freed_memory()
+    gc.freeze()  # Or each full collection would hold up all requests, to search what the imports made.
     source = ModelSource(run, import_custom(custom), index)
     server.serve(lambda: Service(source, links_file, allow_links, queue), host, port, token)

@@ -58,7 +58,9 @@ def _read(entities: Entities, source: Any) -> np.ndarray:
     table, parts = _open(entities, source), []
     for rows, words, numbers in _batches(entities, table):
         for row in np.flatnonzero((numbers < 0) & is_given(words)).tolist():
-            where = "candidates" if isinstance(source, list | tuple) else rows.where(row)
+            where = (
+                f"candidates, row {rows.lines[row]}" if isinstance(source, list | tuple) else rows.where(row)
+            )
             raise InputError(f"{where}: {why_not_found(words[row].as_py(), [entities])}")
         parts.append(numbers[numbers >= 0])
     for message in table.notes:

@@ -11,18 +11,19 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-FEWEST_ONEDNN_ROWS = 64  # For fewer, converting the other matrix costs more than it saves.
+FEWEST_ONEDNN_SCORES = 4096  # oneDNN compiles code for each shape, which fewer would not repay.
 
 
 def dot_products(left: Tensor, right: Tensor) -> Tensor:
     """[m, width], [n, width] -> [m, n], without gradients, on any device."""
-    is_large = left.is_cpu and min(len(left), len(right)) >= FEWEST_ONEDNN_ROWS
+    is_large = left.is_cpu and len(left) * len(right) >= FEWEST_ONEDNN_SCORES
     has_onednn = torch.backends.mkldnn.is_available() and torch.backends.mkldnn.enabled
     return (_by_onednn if is_large and has_onednn and _is_onednn_faster() else F.linear)(left, right)
 
 
 def _by_onednn(left: Tensor, right: Tensor) -> Tensor:
-    return F.linear(left.to_mkldnn(), right.to_mkldnn()).to_dense()
+    """As torch's compiler calls it. `to_mkldnn` would copy all candidates, even for one query."""
+    return torch.ops.mkldnn._linear_pointwise(left, right.contiguous(), None, "none", [], "")
 
 
 @cache

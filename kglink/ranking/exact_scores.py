@@ -8,7 +8,7 @@ that it leaves in doubt are scored exactly.
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, cast
 
 import numpy as np
@@ -75,11 +75,20 @@ class ExactScores:
             self.candidates = [catalogue.candidates(scorer, answer) for scorer in self.scorers]
         numbers = BLOCK_SCORES.get(self.world.device.type, 1 << 22) // 8
         self.pairs_at_once = min(max(numbers // self.answers[0].local.shape[1], 64), EXACT_CHUNK)
-        # This process's candidates, by global number and by slot in its shard.
-        self.allowed, self.ids = allowed, np.arange(self.world.rank, self.answers[0].total, self.world.size)
-        if allowed is not None:
-            self.ids = allowed[allowed % self.world.size == self.world.rank].astype(np.int64)
-        self.slots = self._moved(self.ids // self.world.size)
+        self.allowed = allowed
+
+    @cached_property
+    def ids(self) -> np.ndarray:
+        """This process's candidates, by global number. A search through an index never lists them all."""
+        world, allowed = self.world, self.allowed
+        if allowed is None:
+            return np.arange(world.rank, self.answers[0].total, world.size)
+        return allowed[allowed % world.size == world.rank].astype(np.int64)
+
+    @cached_property
+    def slots(self) -> Tensor:
+        """The same by slot in its shard."""
+        return self._moved(self.ids // self.world.size)
 
     def encode(self, given: np.ndarray, relations: np.ndarray) -> QueryVectors:
         """All processes name the same m queries. Each works on a part, and gets all of them. Collective."""

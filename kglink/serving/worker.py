@@ -17,7 +17,7 @@ from kglink.prediction.predictor import LinkPredictor
 from kglink.serving.questions import batch_key, predict_together
 from kglink.support.console import collected
 
-LONGEST_WAIT = 30  # Seconds.
+LONGEST_WAIT, LONGEST_GATHERING, PAUSE = 30, 0.01, 0.002  # Seconds.
 Work = Callable[[LinkPredictor, Any], Any]
 Reply = tuple[bytes, list[str]]  # JSON, and warnings.
 
@@ -39,7 +39,7 @@ class Worker:
 
     def __init__(self, model: LinkPredictor, capacity: int) -> None:
         self.model, self.capacity, self.pending = model, capacity, 0
-        self.batches = self.batched = 0
+        self.batches = self.batched = self._most_pending = 0
         self._queue: SimpleQueue[Job] = SimpleQueue()
         Thread(target=self._run, name="model", daemon=True).start()
 
@@ -51,6 +51,7 @@ class Worker:
         """`work(model, body)`, after all that was asked before."""
         self.check_room()
         self.pending += 1
+        self._most_pending = max(self._most_pending, self.pending)
         try:
             self._queue.put(job := Job(work, body, asyncio.get_running_loop().create_future()))
             return await job.reply
@@ -58,20 +59,33 @@ class Worker:
             self.pending -= 1
 
     def _run(self) -> None:
+        expected = 1
         while True:
-            jobs = [self._queue.get()]
-            with suppress(Empty):
-                while True:
-                    jobs.append(self._queue.get_nowait())
-            # All of these are unanswered, so any order among them is one that their clients could expect.
-            groups: dict[str | None, list[Job]] = defaultdict(list)
-            for job in jobs:
-                groups[batch_key(job.body)].append(job)
-            alone = groups.pop(None, [])
-            for group in groups.values():
-                alone += self._together(group) if len(group) > 1 else group
-            for job in sorted(alone, key=lambda job: job.since):
-                _deliver([(job, self._outcome(job))])
+            jobs = self._gathered(expected)
+            self._most_pending = self.pending
+            self._answer(jobs)
+            expected = self._most_pending
+
+    def _gathered(self, expected: int) -> list[Job]:
+        """Clients that have just been answered often ask again at once, and one search then serves all."""
+        jobs = [self._queue.get()]
+        end = time.monotonic() + LONGEST_GATHERING
+        with suppress(Empty):
+            while True:
+                waits = len(jobs) < expected and time.monotonic() < end
+                jobs.append(self._queue.get(timeout=PAUSE) if waits else self._queue.get_nowait())
+        return jobs
+
+    def _answer(self, jobs: list[Job]) -> None:
+        """All of them are unanswered, so any order among them is one that their clients could expect."""
+        groups: dict[str | None, list[Job]] = defaultdict(list)
+        for job in jobs:
+            groups[batch_key(job.body)].append(job)
+        alone = groups.pop(None, [])
+        for group in groups.values():
+            alone += self._together(group) if len(group) > 1 else group
+        for job in sorted(alone, key=lambda job: job.since):
+            _deliver([(job, self._outcome(job))])
 
     def _together(self, jobs: list[Job]) -> list[Job]:
         """Returns those that are left. An error is found again when they are answered alone."""

@@ -81,16 +81,22 @@ def _scales(exact: ExactScores, asked: Asked, metric: SearchMetric) -> Tensor:
 
 
 def _least_effort(exact: ExactScores, index: Index, asked: Asked, recall: float) -> Effort:
-    truth, cells = ExactRetriever(exact).top(*asked, K), len(index.centres)
+    """Rough scores may lose a quarter of what may be lost, and the cells that are not read lose the rest."""
 
-    def reaches(effort: Effort, wanted: float) -> bool:
-        recalls = recalls_of(IndexRetriever(exact, index, effort).top(*asked, K), truth)
-        return bool(recalls.mean() - MARGIN * recalls.std() / len(recalls) ** 0.5 >= wanted)
+    def top(probes: int, surplus: int) -> TopK:
+        return IndexRetriever(exact, index, Effort(probes, surplus)).top(*asked, K)
 
-    # Rough scores may lose a quarter of what may be lost, and cells that are not read lose the rest.
-    enough = (own for own in SURPLUSES if reaches(Effort(cells, own), 1 - (1 - recall) / 4))
-    surplus = next(enough, SURPLUSES[-1])
-    return Effort(_least(cells, lambda probes: reaches(Effort(probes, surplus), recall)), surplus)
+    cells, truth = len(index.centres), ExactRetriever(exact).top(*asked, K)
+    some = max(cells // 32, min(cells, 32))  # Reading all cells would take as long as exact search.
+    best_there = top(some, SURPLUSES[-1])
+    enough = (own for own in SURPLUSES if _reaches(top(some, own), best_there, 1 - (1 - recall) / 4))
+    surplus = next(enough)
+    return Effort(_least(cells, lambda probes: _reaches(top(probes, surplus), truth, recall)), surplus)
+
+
+def _reaches(found: TopK, truth: TopK, recall: float) -> bool:
+    recalls = recalls_of(found, truth)
+    return bool(recalls.mean() - MARGIN * recalls.std() / len(recalls) ** 0.5 >= recall)
 
 
 def _least(most: int, is_enough: Callable[[int], bool]) -> int:

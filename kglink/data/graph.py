@@ -23,6 +23,7 @@ from kglink.data.importing.entity_tables import concatenate, read_new_entities
 from kglink.data.importing.graph_source import GraphSource
 from kglink.data.importing.importer import IMPORT_VERSION, build_store
 from kglink.data.importing.pairs.table_shape import stored_shapes
+from kglink.data.importing.sources import PairSource
 from kglink.data.store import FIRST_TRIPLES, Added, Manifest, Store
 from kglink.data.stream import Stream
 from kglink.errors import InputError, suggest
@@ -128,6 +129,16 @@ class Graph(Store):
         if self._sources is None or not self._sources.is_split_here:
             return self
         return self._imported(self._sources, strict=False, old=old)
+
+    @property
+    def pair_sources(self) -> Mapping[str, PairSource]:
+        """The settings of the pairs that it was imported with, if it was imported and not opened."""
+        return self._sources.pairs if self._sources else {}
+
+    def imported_with(self, pairs: Mapping[str, PairSource]) -> Self:
+        """The same tables, with other `pair_sources`."""
+        assert self._sources is not None
+        return self._imported(replace(self._sources, pairs=dict(pairs)), strict=False)
 
     def stream(self, pair: str) -> Stream | None:
         """The training triples of a pair with `streaming: true`, whose `triples(pair, "train")` is empty."""

@@ -6,6 +6,7 @@ import numpy as np
 
 from kglink.data.entities import Entities
 from kglink.data.graph import Graph
+from kglink.data.known import KnownAnswers
 from kglink.errors import InputError, suggest
 from kglink.prediction.new_entities import text_columns
 from kglink.prediction.predictor import LinkPredictor, Row
@@ -40,7 +41,7 @@ def entity(model: LinkPredictor, asked: OneEntity) -> Row:
     for pair in graph.schema.pairs.values():
         relations = np.arange(len(pair.relations))
         for side in (side for side in SIDES if pair.given_type(side) == type):
-            counts = graph.known(pair.name, side, "all").counts(np.full(len(relations), number), relations)
+            counts = _links(graph, pair, side).counts(np.full(len(relations), number), relations)
             queries += [
                 {"pair": pair.name, "relation": relation, "side": side, "known": count}
                 for relation, count in zip(pair.relations, counts.tolist(), strict=True)
@@ -59,7 +60,7 @@ def known(model: LinkPredictor, asked: Known) -> Row:
     side: Side = "tail" if asked.tail is None else "head"
     _, given = reading.one_entity(graph, asked.head if side == "tail" else asked.tail, pair.given_type(side))
     relation = reading.choose_relation(pair, asked.relation)
-    _, answers = graph.known(pair.name, side, "all").of(np.array([given]), np.array([relation]))
+    _, answers = _links(graph, pair, side).of(np.array([given]), np.array([relation]))
     return {
         "count": len(answers),
         "entities": _listed(graph.entities[pair.answer_type(side)], answers[: asked.top_k]),
@@ -68,7 +69,11 @@ def known(model: LinkPredictor, asked: Known) -> Row:
 
 def overview(model: LinkPredictor, _: Nothing) -> Row:
     types = {
-        type: {"count": len(entities), "takes_text": bool(text_columns(model, type))}
+        type: {
+            "count": len(entities),
+            "has_names": bool(entities.name_column),
+            "takes_text": bool(text_columns(model, type)),
+        }
         for type, entities in model.graph.entities.items()
     }
     pairs = {name: _described(model, pair) for name, pair in model.schema.pairs.items()}
@@ -92,6 +97,11 @@ def _described(model: LinkPredictor, pair: Pair) -> dict[str, Any]:
 def _as_it_is_now(model: LinkPredictor) -> Graph:
     with model.catalogue() as catalogue:
         return at_moment(catalogue).graph
+
+
+def _links(graph: Graph, pair: Pair, side: Side) -> KnownAnswers:
+    """`all` is what filters ranks, which is nothing where links repeat. By now, those are all evidence."""
+    return graph.known(pair.name, side, "train" if pair.repeats else "all")
 
 
 def _listed(entities: Entities, numbers: np.ndarray) -> list[Row]:

@@ -33,12 +33,17 @@ class LinkLog:
                 raise InputError(f"{path}: another server is adding links to it") from None
         with reading(path):
             content = path.read_bytes() if path.exists() else b""
-            whole = content[: content.rfind(b"\n") + 1]
-            if _is_whole_row(content[len(whole) :]):  # An editor may leave out the last line break.
-                whole = content + b"\n"
-            self.rows: list[Row] = [json.loads(line) for line in whole.splitlines() if line.strip()]
-        self.length = min(len(whole), len(content))
-        self._lacking = whole[self.length :]
+        *lines, last = content.split(b"\n")
+        self._size, self._whole, self._lacking = len(content), len(content) - len(last), b""
+        if _row(last):  # An editor may leave out the last line break.
+            lines, self._whole, self._lacking = [*lines, last], len(content), b"\n"
+        self.rows: list[Row] = []
+        for number, line in enumerate(lines, 1):
+            if row := _row(line):
+                self.rows.append(row)
+            elif line.strip():
+                raise InputError(f"{path}, line {number}: is not a link as a JSON object")
+        self._written = {json.dumps(row) for row in self.rows}
 
     def replay(self, model: LinkPredictor, start: int = 0) -> int:
         """Add the rows from `start` on. Returns the number of the next one."""
@@ -67,29 +72,40 @@ class LinkLog:
         return {"added": added, "known": len(rows) - added, "new_entities": new}
 
     def _append(self, rows: list[Row]) -> None:
+        """Links that the model knows are written too, as the next model may not know them."""
         assert self.file is not None
-        lines = self._lacking + "".join(f"{json.dumps(row)}\n" for row in rows).encode()
+        new = {line: row for row in rows if (line := json.dumps(row)) not in self._written}
+        content = self._lacking + "".join(f"{line}\n" for line in new).encode()
         try:
-            if not os.path.samestat(os.fstat(self.file), self.path.stat()):
-                raise FileNotFoundError(0, "the file has been replaced")
-            os.ftruncate(self.file, self.length)  # A kill may have left a part of a line.
+            status = os.fstat(self.file)
+            if status.st_size != self._size or not os.path.samestat(status, self.path.stat()):
+                raise OSError(0, "something else has changed it. Start the server again.")
+            self._cut()  # A kill may have left a part of a line.
             try:
                 with open(self.file, "ab", closefd=False) as file:
-                    file.write(lines)
+                    file.write(content)
                 os.fsync(self.file)
             except OSError:
-                os.ftruncate(self.file, self.length)
+                self._cut()
                 raise
         except OSError as error:
             raise NotWritten(
                 f"no link was added, as {self.path.name} cannot be written: {error.strerror}"
             ) from error
-        self.length, self._lacking = self.length + len(lines), b""
-        self.rows += rows
+        self._size = self._whole = self._whole + len(content)
+        self._lacking = b""
+        self._written.update(new)
+        self.rows += new.values()
+
+    def _cut(self) -> None:
+        assert self.file is not None
+        os.ftruncate(self.file, self._whole)
+        self._size = self._whole
 
 
-def _is_whole_row(line: bytes) -> bool:
+def _row(line: bytes) -> Row | None:
     try:
-        return isinstance(json.loads(line), dict)
+        row = json.loads(line)
     except ValueError:
-        return False
+        return None
+    return row if isinstance(row, dict) else None

@@ -93,7 +93,7 @@ def _add_entities(model: LinkPredictor, type: str, rows: list[Cells]) -> None:
     if type not in model.graph.entities:
         raise InputError(f"no entity type {type!r}. {suggest(type, model.graph.entities)}")
     id_column = model.graph.entities[type].id_column
-    if any(row.get(id_column) is None for row in rows):
+    if any(row.get(id_column) is None or not str(row[id_column]).strip() for row in rows):
         raise InputError(f"each new entity of {type!r} needs its id, under {id_column!r}")
     if rows:
         model.add_entities(type, table_of_rows(rows))

@@ -113,6 +113,7 @@ def _endpoint(route: Route, service: Service, token: str | None) -> Callable[[Re
         if isinstance(body, bodies.Answering) and body.index is None:
             body.index = service.source.index
         content, warnings = await service.worker.ask(route.work, body)
+        warnings = list(dict.fromkeys(warnings))
         while len(told := json.dumps(warnings)) > LONGEST_WARNINGS:
             warnings = warnings[:-1]
         headers = HEADERS | {"kglink-warnings": told} if warnings else HEADERS

@@ -13,10 +13,12 @@ import psutil
 import pytest
 
 import kglink
-from kglink.serving.bodies import Links
+from kglink.serving.bodies import Known, Links
+from kglink.serving.browsing import known
 from kglink.serving.link_log import LinkLog, NotWritten
+from kglink.support.console import collected
 from tests.answering import json_lines
-from tests.changes.shop import day, train_shop
+from tests.changes.shop import day, shop_log, train_shop
 from tests.serving.running import Server, wait_for
 from tests.toy import toy_trainer
 
@@ -54,9 +56,12 @@ def test_acknowledged_links_survive_a_kill(run):
     with Server(run / "model", "--allow-links") as server:
         assert server.post("/predict", head="newcomer", relation="led") == expected
         server.post("/links", triples=[["newcomer", "p27"]], relation="led")
-    assert [json.loads(line)["head"] for line in log.read_text().splitlines()] == ["newcomer"] * 2 + [
-        "a9"
-    ] + ["newcomer"] * 2
+    assert [json.loads(line)["head"] for line in log.read_text().splitlines()] == [
+        "newcomer",
+        "newcomer",
+        "a9",
+        "newcomer",
+    ]
 
 
 def test_links_that_the_disk_refuses_are_not_added(library_run, tmp_path, monkeypatch):
@@ -73,7 +78,19 @@ def test_links_that_the_disk_refuses_are_not_added(library_run, tmp_path, monkey
     assert (model.graph, log.path.read_bytes(), log.rows) == before
 
 
-def test_a_link_without_a_time_keeps_the_one_that_it_got(tmp_path):
+def test_a_file_that_is_edited_meanwhile_takes_no_more_links(library_run, tmp_path):
+    model, log = kglink.LinkPredictor.from_pretrained(library_run), LinkLog(tmp_path / "links.jsonl", True)
+    log.add(model, Links(triples=LINKS[:2]))
+    log.path.write_text(first := log.path.read_text().splitlines()[0])
+    with pytest.raises(NotWritten, match="something else has changed it"):
+        log.add(model, Links(triples=LINKS[2:]))
+    assert LinkLog(log.path, False).rows == [json.loads(first)]
+    log.path.write_text(f"{first}\nnewcomer,p1\n")
+    with pytest.raises(kglink.InputError, match="line 2"):
+        LinkLog(log.path, False)
+
+
+def test_links_with_times(tmp_path):
     train_shop(tmp_path, "train.rerank=false", "train.epochs=1")
     model, again = (kglink.LinkPredictor.from_pretrained(tmp_path / "run") for _ in range(2))
     log = LinkLog(tmp_path / "links.jsonl", True)
@@ -82,6 +99,13 @@ def test_a_link_without_a_time_keeps_the_one_that_it_got(tmp_path):
     LinkLog(log.path, False).replay(again)
     assert [row.get("time") for row in log.rows] == [day(41), None, day(50)]
     assert again.predict("u-new", "buys", as_of=day(45)) == model.predict("u-new", "buys", as_of=day(45))
+
+    bought = {f"i{item}" for user, how, item, _ in shop_log()["buys"] if (user, how) == (3, "buys")}
+    for user, expected in (("u3", bought), ("u-new", {"i1", "i4"})):
+        assert {row["id"] for row in known(model, Known(head=user, relation="buys"))["entities"]} == expected
+    with collected() as warnings:
+        log.add(model, Links(triples=[["u3", "buys", "i4", "9999-12-31T23:59:59.999999"]]))
+    assert "far after the last" in warnings[0]
 
 
 def test_a_newly_saved_model_is_picked_up_with_no_failed_request(run, library_run, tmp_path):

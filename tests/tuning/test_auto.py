@@ -4,6 +4,7 @@ import signal
 import time
 
 import numpy as np
+import pandas as pd
 import pytest
 import yaml
 
@@ -227,3 +228,16 @@ def test_comments_change_no_value(name):
     ]
     text = commented(values, reasons, [f"First {name}"])
     assert yaml.safe_load(text) == values and "# Why.\ndim: 4" in text and "# About" in text
+
+
+def test_a_graph_from_python_gets_the_choices_of_its_pairs():
+    ids = [str(n) for n in range(200)]
+    matches = pd.DataFrame({"head": ids, "tail": ids})
+
+    def prepared(**more):
+        pair = {"head": "a", "tail": "b", "train": matches, **more}
+        graph = course._with_choices(kglink.Graph.from_tables({"a": {}, "b": {}}, {"same": pair}))
+        return len(graph.triples("same", "valid")), graph.schema.pairs["same"].one_to_one
+
+    assert prepared() == (20, True)
+    assert prepared(split="none", one_to_one=False) == (0, False)

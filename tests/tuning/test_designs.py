@@ -116,3 +116,16 @@ def test_links_that_are_one_to_one_are_matches(tmp_path, tails, expected):
     config = config_in(tmp_path, {"entities": {"a": {}, "b": {}}, "pairs": {"same": pair}})
     found = [own.keys[-1] for own in choices_of_data(config, build_graph(config))]
     assert found == ["one_to_one"] * expected
+
+
+def test_without_validation_triples_entities_with_one_link_count_as_unseen(tmp_path):
+    values = write_films(tmp_path)
+    write_table(tmp_path / "likes.csv", ["head", "tail"], [(f"u{n % 3}", f"f{n}") for n in range(40)])
+    assert list(designs_of(config_in(tmp_path, values, "pairs.likes.split=none"))) == ["columns"]
+
+
+def test_a_type_gets_a_name_unless_it_has_one(tmp_path):
+    for overrides, expected in (([], "title"), (["entities.film.name=country"], "country")):
+        config = config_in(tmp_path, write_films(tmp_path), *overrides)
+        chosen = applied(config, choices_of_data(config, build_graph(config)))[0]
+        assert build_graph(chosen).entities["film"].name_column == expected

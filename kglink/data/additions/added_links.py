@@ -7,7 +7,9 @@ import numpy as np
 from kglink.data.additions.placing import Placed
 from kglink.data.importing.pairs.earlier import are_stored
 from kglink.data.store import Added, Store
+from kglink.data.values.times import spell_time
 from kglink.schema import SPLITS, Pair
+from kglink.support.console import warn
 
 
 def with_added(graph: Store, placed: Mapping[str, Placed]) -> dict[str, Added]:
@@ -22,16 +24,29 @@ def with_added(graph: Store, placed: Mapping[str, Placed]) -> dict[str, Added]:
 
 def time_for_blanks(graph: Store, placed: Mapping[str, Placed]) -> float:
     """The time of the latest link of any pair, those `placed` included, or -inf if there is none."""
-    latest = max((np.nanmax(times, initial=-np.inf) for _, times in placed.values()), default=-np.inf)
-    for name, pair in graph.schema.pairs.items():
-        if pair.time:
-            parts = [
-                *(graph.times(name, split) for split in SPLITS),
-                graph.later(name)[1],
-                graph.added(name)[1],
-            ]
-            latest = max(latest, *(times.max(initial=-np.inf) for times in parts if times is not None))
-    return float(latest)
+    given = max((np.nanmax(times, initial=-np.inf) for _, times in placed.values()), default=-np.inf)
+    first, last = _span(graph)
+    if first < last and given - last > last - first:
+        kind = next(pair.time for pair in graph.schema.pairs.values() if pair.time)
+        warn(
+            f"a link's time {spell_time(given, kind)} is far after the last, {spell_time(last, kind)}. "
+            "All queries are asked after the latest link, so if that is a mistake, it harms all answers."
+        )
+    return float(max(given, last))
+
+
+def _span(graph: Store) -> tuple[float, float]:
+    """The times of the first and the last link of any pair."""
+    first, last = np.inf, -np.inf
+    for name in (name for name, pair in graph.schema.pairs.items() if pair.time):
+        for times in [
+            *(graph.times(name, split) for split in SPLITS),
+            graph.later(name)[1],
+            graph.added(name)[1],
+        ]:
+            if times is not None and len(times):
+                first, last = min(first, times.min()), max(last, times.max())
+    return float(first), float(last)
 
 
 def _appended(graph: Store, pair: Pair, triples: np.ndarray, times: np.ndarray) -> Added:

@@ -15,6 +15,8 @@ EXACT_BELOW = 2**53
 TOO_LARGE = "is too large to be kept exactly. If it counts nanoseconds, save it in microseconds, or as a date"
 EXAMPLES: dict[TimeKind, str] = {"numbers": "a number", "dates": "a date such as 2020-01-31"}
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+# A zone, or rounding, can push a date out of the years 1 to 9999, which are all that Python can write.
+FIRST_DAY, LAST_SECOND = -719_162, 2_932_897 - 1 / 86_400
 
 
 def read_time(value: Any, kind: TimeKind) -> float:
@@ -35,7 +37,7 @@ def spell_time(time: float, kind: TimeKind) -> str:
     time = float(time)
     if kind == "numbers" or not math.isfinite(time):
         return str(int(time)) if time.is_integer() else repr(time)
-    moment = (EPOCH + timedelta(days=time)).replace(tzinfo=None)
+    moment = (EPOCH + timedelta(days=min(max(time, FIRST_DAY), LAST_SECOND))).replace(tzinfo=None)
     return moment.date().isoformat() if time.is_integer() else moment.isoformat(" ")
 
 

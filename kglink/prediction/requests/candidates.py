@@ -55,18 +55,16 @@ def allowed_by_type(graph: Graph, candidates: Any, types: Iterable[str]) -> dict
 
 
 def _read(entities: Entities, source: Any) -> np.ndarray:
-    table, parts = _open(entities, source), []
+    table, parts, is_list = _open(entities, source), [], isinstance(source, list | tuple)
     for rows, words, numbers in _batches(entities, table):
         for row in np.flatnonzero((numbers < 0) & is_given(words)).tolist():
-            where = (
-                f"candidates, row {rows.lines[row]}" if isinstance(source, list | tuple) else rows.where(row)
-            )
+            where = f"candidates, row {rows.lines[row]}" if is_list else rows.where(row)
             raise InputError(f"{where}: {why_not_found(words[row].as_py(), [entities])}")
         parts.append(numbers[numbers >= 0])
     for message in table.notes:
         warn(message)
     if not sum(map(len, parts)):
-        raise InputError(f"{table.name}: holds no candidates")
+        raise InputError(f"{'candidates' if is_list else table.name}: holds no candidates")
     return np.unique(np.concatenate(parts))
 
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from kglink.build import build_as, build_graph
 from kglink.config import Config, load_config, settings_alone
 from kglink.data.graph import Graph
+from kglink.data.importing.sources import PairSource
 from kglink.distributed.world import World
 from kglink.errors import InputError
 from kglink.prediction.predictor import LinkPredictor
@@ -21,7 +22,7 @@ from kglink.training.trainer import Trainer
 from kglink.tuning.auto.choices import Choice, applied, commented, from_json
 from kglink.tuning.auto.journal import Journal
 from kglink.tuning.auto.planning import Planner
-from kglink.tuning.auto.survey import choices_of_data
+from kglink.tuning.auto.survey import choices_of_data, choices_of_pairs
 
 MOST_MINUTES = 7 * 24 * 60
 GRACE = 0.05  # Of the budget. A run that is this late is cut short, as when the machine has slowed down.
@@ -59,7 +60,7 @@ def auto(
     overrides = [overrides] if isinstance(overrides, str) else list(overrides)
     overrides += [f"output={os.fspath(output)}"] if output is not None else []
     if isinstance(source, Graph):
-        task = Task(check(settings_alone(overrides), minutes), source, [], is_imported=False)
+        task = Task(check(settings_alone(overrides), minutes), _with_choices(source), [], is_imported=False)
     else:
         task = task_of(check(load_config(source, overrides), minutes))
     final = planned(task, minutes, overwrite, started)
@@ -80,6 +81,19 @@ def task_of(config: Config) -> Task:
     graph = build_graph(config)
     config, choices = applied(config, choices_of_data(config, graph))
     return Task(config, build_graph(config) if choices else graph, choices, is_imported=True)
+
+
+def _with_choices(graph: Graph) -> Graph:
+    """A graph from Python has no config that could hold the choices, so they are printed."""
+    for (_, pair, key), value, reason in choices_of_pairs(graph.pair_sources, graph):
+        source = graph.pair_sources[str(pair)]
+        given = {name: own for name, own in source if name in source.model_fields_set and own is not None}
+        if key not in given:
+            note(f"pairs.{pair}.{key}={value}: {reason}")
+            graph = graph.imported_with(
+                {**graph.pair_sources, str(pair): PairSource.parse(given | {str(key): value})}
+            )
+    return graph
 
 
 def planned(task: Task, minutes: float, overwrite: bool, started: float) -> "FinalRun":

@@ -98,7 +98,7 @@ class _Maker(NamedTuple):
         choices = []
         for type in self.contents:
             has_ids = self.survey.unseen[type] < MOSTLY and not self.survey.is_matching
-            reason = f"In {self.survey.unseen[type]:.0%} of its validation triples, this type is unseen, "
+            reason = f"In {self.survey.unseen[type]:.0%} of its held-out triples, this type is unseen, "
             reason += "so it has both id vectors and columns." if has_ids else "so only its columns can tell."
             choices.append(_encoders(type, [IDS] * has_ids + self._readers(type, reader), reason))
         return self._design(name, choices, reader)

@@ -61,6 +61,10 @@ class Planner:
         model = language_model() if self.measured["reads"] else None
         designs = designs_for(self.config, self.graph, self.survey, model)
         can_compare, pace = self.budget.valid >= FEWEST_TO_COMPARE, Pace(*self.measured["pace"])
+        if designs[1:] and not can_compare:
+            note(
+                f"too few validation triples for trials, so the likeliest model is trained: {designs[0].name}"
+            )
         design, factors = self._best_of(designs, pace) if can_compare else designs[0], {}
         if design.fine_tuned and self.measured["fine_tunes"]:
             note("the language model is fine-tuned, as the budget allows an epoch of that or more")
@@ -77,6 +81,8 @@ class Planner:
         overhead = 2 * pace.validation(min(QUERIES, 2 * self.budget.valid)) + 1
         count = max(int(seconds / (self.measured["usual_steps"] * pace.step + overhead)), 2)
         if len(tried := designs[: min(count, int(seconds / (3 * overhead)))]) < 2:
+            if designs[1:]:
+                note(f"there is no time for trials, so the likeliest model is trained: {designs[0].name}")
             return designs[0]
         return self.search.best_design(
             tried, seconds / len(tried) - overhead, self.measured["until"] + seconds / 4

@@ -38,6 +38,8 @@ def serve(
         raise InputError("serve runs on one process. To use several GPUs, start a server for each.")
     if links_file and not (allow_links or links_file.is_file()):
         raise InputError(f"--links-file: no such file {str(links_file)!r}. To start one, add --allow-links.")
+    # OpenMP's threads would spin after each answer, on the cores that must send it. torch reads this once.
+    os.environ.setdefault("GOMP_SPINCOUNT", "100")
     for library in ("fastapi", "uvicorn"):
         import_extra(library, "serve")
 

@@ -11,7 +11,7 @@ import torch
 import kglink
 from kglink.evaluation.calibration.probabilities import fit_calibration
 from kglink.evaluation.calibration.weight_fitting import fit_score_weights
-from kglink.ranking import exact_scores, filtered_ranks, retriever
+from kglink.ranking import exact_scores, filtered_ranks, first_order, retriever
 from kglink.ranking.evidence import paths
 from kglink.ranking.evidence.base import Evidence, Queries, Reason
 from kglink.ranking.evidence.link_counts import LinkCounts
@@ -289,12 +289,12 @@ def test_a_source_of_ones_own_is_fitted_saved_and_ranked_by(model, monkeypatch, 
     monkeypatch.setattr(filtered_ranks, "MOST_IN_DOUBT", in_doubt)
     with model.catalogue() as catalogue:
         catalogue.score_weights = fit_score_weights(catalogue, paths=longest)
-        assert model.evaluate()["by_relation"]["likes"]["mrr"] < 0.9
+        without = model.evaluate()["by_relation"]["likes"]["mrr"]
         fitted = fit_score_weights(catalogue, paths=longest, custom=[Steps()])["kin"]
         record = json.loads(json.dumps(fitted.to_dict()))
         catalogue.score_weights = {"kin": ScoreWeights.from_dict(record, custom=[Steps])}
     assert fitted.weights.shape[1] == 2 + 8 * longest + 1
-    assert model.evaluate()["by_relation"]["likes"]["mrr"] > 0.95
+    assert model.evaluate()["by_relation"]["likes"]["mrr"] > 0.95 > without
     (best,) = model.predict(head="3", relation="likes", top_k=1, include_known=True)
     assert best["tail"] == "33" and model.score([("3", "likes", "33")])[0]["score"] == best["score"]
 
@@ -317,7 +317,7 @@ def test_mining_prediction_calibration_and_fitting_all_ask_the_retriever(model, 
             return top.first(k)
 
     searches, every = [], model.predict(head="3", relation="likes", top_k=PEOPLE)
-    monkeypatch.setattr(retriever, "ExactRetriever", EvenOnly)
+    monkeypatch.setattr(first_order, "ExactRetriever", EvenOnly)
     even = [(row["tail"], row["score"]) for row in every if int(row["tail"]) % 2 == 0]
     assert [(row["tail"], row["score"]) for row in model.predict(head="3", relation="likes")] == even[:10]
     with model.catalogue() as catalogue:

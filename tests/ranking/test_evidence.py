@@ -9,7 +9,7 @@ import pytest
 import kglink
 from kglink.data import adjacency
 from kglink.ranking.evidence import item_to_item
-from kglink.ranking.evidence.kinds import KINDS, chosen_sources
+from kglink.ranking.evidence.kinds import KINDS, chosen_sources, sources_for
 from kglink.ranking.evidence.link_counts import Degrees
 from kglink.ranking.evidence.link_groups import link_groups
 from kglink.ranking.evidence.neighbourhoods import CandidateRules, QueryRules, SharedNeighbours
@@ -127,7 +127,7 @@ def test_item_to_item_is_a_ridge_regression_of_each_item_on_the_others(asked, mo
 
 def test_proposals_agree_with_features_and_reasons_show_training_links(asked, towns):
     queries, shown = asked[0], 0
-    for unfitted in chosen_sources(KINDS, queries.graph):
+    for unfitted in sources_for(chosen_sources(KINDS, queries.graph), queries.graph, queries.pair):
         source = unfitted.fit(queries.graph, kglink.World(), queries.pair)
         ids, features = source.propose(queries)
         assert all(len(set(row[row >= 0])) == (row >= 0).sum() for row in ids)

@@ -9,6 +9,7 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from threading import Thread
 from typing import Any, NamedTuple
 
 from benchmarks.running import CORES, environment
@@ -30,6 +31,8 @@ def server(run: Path, *options: str) -> Iterator[tuple[int, int]]:
         try:
             for line in process.stderr or ():
                 if found := re.search(r"serving at .*:(\d+)", line):
+                    # A server whose messages nobody reads stops when the pipe is full.
+                    Thread(target=sys.stderr.writelines, args=[process.stderr], daemon=True).start()
                     yield int(found[1]), process.pid
                     return
                 print(line, end="", file=sys.stderr)

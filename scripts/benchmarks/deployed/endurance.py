@@ -80,6 +80,7 @@ def endure(run: Path) -> dict[str, Any]:
                     wrong += 1
                     print(sent, reply)
             memory.append(psutil.Process(pid).memory_full_info().uss >> 20)
+            print(f"round {round + 1} of {ROUNDS}: {wrong} wrong, {memory[-1]} MB", flush=True)
         health = json.loads(send_all(port, [request("/health")], 1)[0].body)
     return {"statuses": statuses, "wrong": wrong, "private_mb": memory, "models": health["models_loaded"]}
 

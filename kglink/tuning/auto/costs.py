@@ -21,8 +21,8 @@ from kglink.tuning.auto.trial import QUERIES, Trial
 
 TIMED_QUERIES, TIMED_TEXTS, RANKED = 256, 768, 100
 # Trees cannot be timed before they exist. These are the seconds of growing them for a list, and of asking
-# them about a candidate, as multiples of the time of `_reference_work`.
-GROWING, ASKING = 0.04, 1.2e-4
+# them about a candidate, as multiples of the time of `_reference_work`. They hold for about 300 trees.
+GROWING, ASKING = 0.2, 3e-4
 SAVING, MATCHING = 60, 0.03  # The same for saving and reporting, and for an entity of a `one_to_one` pair.
 
 

@@ -17,7 +17,7 @@ export async function explanation(overview, triple) {
   return [
     drawPaths(head, found.relation, tail, found.paths.map((path) => stepsOf(head, linksOf(path)))),
     !found.paths.length && muted("No short path joins the two, so the prediction rests on what the model has learned of each."),
-    list("Paths", found.paths.map((path) => item(path, `Such a path comes with the link in about ${percent(path.confidence)} of cases.`))),
+    list("Paths", found.paths.map((path) => item(path, `Such a path comes with the link in ${percent(path.confidence)} of cases.`))),
     list("Known answers that resemble it", found.similar_answers.map((own) => item(own, `Similarity ${own.similarity.toFixed(2)}`))),
     list("Other evidence", found.reasons.map((reason) => item(reason, reason.text))),
     element("details", {}, element("summary", {}, `What makes up its score of ${found.score.toFixed(3)}`), table("Terms", ["part", "adds"], terms)),

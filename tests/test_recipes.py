@@ -22,6 +22,8 @@ BENCHMARKS = {
 }
 OTHERS = {"codex-s-types": "codex-s", "wordnet-linking": "wordnet-linking", "wn18rr-new-entities": "wn18rr"}
 OTHERS |= {"movielens": "movielens", "movielens-new-users": "movielens", "icews14": "icews14"}
+FOR_AUTO = {f"auto/{name}": name for name in ("abt-buy", "movielens", "wordnet-linking")}
+FOR_AUTO |= {"auto/wn18rr-text": "wn18rr"}
 HELD_OUT = 20
 
 
@@ -56,7 +58,8 @@ def small(tmp_path_factory):
 
 def test_every_recipe_is_listed_here():
     found = {path for path in (ROOT / "configs").rglob("*.yaml") if path.parent.name != "accelerate"}
-    assert found == set(map(path_of, [*BENCHMARKS, *OTHERS, "cora", "hetionet", "inductive", "sweep"]))
+    listed = [*BENCHMARKS, *OTHERS, *FOR_AUTO, "cora", "hetionet", "inductive", "sweep"]
+    assert found == set(map(path_of, listed))
 
 
 @pytest.mark.parametrize("recipe", BENCHMARKS)
@@ -79,6 +82,14 @@ def test_a_recipe_reads_its_data_and_makes_its_model(recipe, data):
     config = load_config(path_of(recipe), [f"data_dir={SHARED_DATA / data}"])
     model = build_model(config, graph := build_graph(config))
     assert len(graph.triples(next(iter(model.scorers)), "test")) >= 1500
+
+
+@pytest.mark.skipif(not SHARED_DATA.exists(), reason="needs the data sets")
+@pytest.mark.parametrize(("name", "data"), FOR_AUTO.items())
+def test_a_config_for_auto_reads_its_data_and_names_no_encoder(name, data):
+    config = load_config(path_of(name), [f"data_dir={SHARED_DATA / data}"])
+    assert not any(source.encoders for source in config.entities.values())
+    assert len(build_graph(config).triples(next(iter(config.pairs)), "test")) >= 400
 
 
 @pytest.mark.skipif(not SHARED_DATA.exists(), reason="needs the data sets")
